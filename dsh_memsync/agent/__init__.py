@@ -1,0 +1,1 @@
+"""What an agent sees: the tool table."""

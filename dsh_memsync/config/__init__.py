@@ -1,0 +1,6 @@
+"""The configuration file: its keys, reading it, and editing it."""
+
+from dsh_memsync.config.load import load
+from dsh_memsync.config.model import Config, Role, Source
+
+__all__ = ["Config", "Role", "Source", "load"]

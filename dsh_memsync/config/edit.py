@@ -1,0 +1,103 @@
+"""Reads and changes single keys, keeping the file's comments and layout."""
+
+import io
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from dsh_memsync.config.keys import BLOCKS, KEYS
+from dsh_memsync.config.load import as_typed, build, compose, read_text, read_values
+from dsh_memsync.config.model import Source, absolute, local_path
+from dsh_memsync.config.values import check, describe_unknown, known_name
+from dsh_memsync.durable import write_file
+from dsh_memsync.errors import ConfigError
+
+
+def get_values(source: Source, spelling: str | None = None) -> dict[str, Any]:
+    """The values in force for one key, one block, or (with no name) all keys."""
+    values, warnings = read_values(read_text(source.file), source.file)
+    config = build(source, values, warnings)
+    values |= {"dir": str(config.dir), "device": config.device}
+    if spelling is None:
+        return values
+    name = _name(spelling)
+    return {key: value for key, value in values.items() if name in (key, key.partition(".")[0])}
+
+
+def check_values(source: Source, typed: Mapping[str, str]) -> dict[str, Any]:
+    """Values from the command line, checked, with paths made absolute."""
+    values = {}
+    for spelling, text in typed.items():
+        name = _name(spelling)
+        if name in BLOCKS:
+            raise ConfigError(f"{name} is a block. Set one of: {', '.join(get_values(source, name))}.")
+        is_list = KEYS[name].schema["type"] == "array" and text.lstrip().startswith("[")
+        node = compose(text, name) if is_list else None
+        is_null = text in ("null", "~") and name != "dir"
+        value = check(name, None if is_null else as_typed(node) if node else text, "")
+        if value and (name == "dir" or (name == "remote" and local_path(value) == value)):
+            value = str(absolute(value))
+        values[name] = value
+    if values.get("dir"):
+        build(source, read_values("", source.file)[0] | values, [])
+    return values
+
+
+def set_values(source: Source, values: Mapping[str, Any]) -> None:
+    """Works while another key is wrong, so that wrong keys can be put right one by one."""
+    text = read_text(source.file)
+    has_keys = compose(text, source.file) is not None
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 4096
+    try:
+        document = (yaml.load(text) if has_keys else None) or {}
+    except YAMLError:
+        raise ConfigError(f"{source.file} repeats a key or has a tag that cannot be kept. Edit it.") from None
+    blocks = list(_blocks(document))
+    if not blocks:
+        raise ConfigError(f"{source.file} must hold `key: value` lines. Edit it, or delete it.")
+    for name, value in values.items():
+        _put(blocks, name, value)
+    output = io.StringIO()
+    if not has_keys and text.strip():
+        output.write(text.rstrip("\n") + "\n")
+    yaml.dump(document, output)
+    write_file(source.file.resolve(), output.getvalue().encode(), mode=0o600)
+
+
+def _name(spelling: str) -> str:
+    name = known_name(spelling)
+    if name is None:
+        raise ConfigError(f"{describe_unknown(spelling)}. Run `dsh-memsync config get` to see every key.")
+    return name
+
+
+def _blocks(document: Any) -> Iterator[dict[Any, Any]]:
+    """The mappings that hold keys: the file itself, or the `config:` blocks pasted into it."""
+    if isinstance(document, list):
+        for row in document:
+            yield from _blocks(row)
+    elif isinstance(document, dict):
+        yield from _blocks(document.get("config"))
+        yield from _blocks(document.get("insert"))
+        yield document
+
+
+def _put(blocks: list[dict[Any, Any]], name: str, value: Any) -> None:
+    outer, _, inner = name.rpartition(".")
+    places = [(block, key) for block in blocks for key in block if known_name(str(key)) == name]
+    parents = [(block, key) for block in blocks for key in block if known_name(str(key)) == outer]
+    for block, parent in parents:
+        if not isinstance(block[parent], dict):
+            block[parent] = {}
+        places += [(block[parent], key) for key in block[parent] if known_name(f"{outer}.{key}") == name]
+    if not places and parents:
+        block, parent = parents[0]
+        places = [(block[parent], inner)]
+    elif not places:
+        places = [(blocks[0].setdefault(outer, {}) if outer else blocks[0], inner)]
+    for block, key in places:
+        block[key] = value

@@ -1,0 +1,111 @@
+"""Every configuration key: its default, what it allows, and the JSON Schema that checks it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Key:
+    default: Any
+    allowed: str
+    """Ends the sentence "... must be"."""
+    schema: Mapping[str, Any]
+
+
+def _switch(default: bool) -> Key:
+    return Key(default, "true or false", {"type": "boolean"})
+
+
+def _choice(*options: str) -> Key:
+    return Key(options[0], f"one of {', '.join(options)}", {"type": "string", "enum": list(options)})
+
+
+def _text(default: str | None, allowed: str = "one line of text", pattern: str = "") -> Key:
+    return Key(default, allowed, {"type": "string", "pattern": rf"^{pattern}[^\x00-\x1f]+$"})
+
+
+def _count(default: int | None, least: int = 0) -> Key:
+    return Key(default, f"a whole number, {least} or more", {"type": "integer", "minimum": least})
+
+
+def _number(default: float, least: float = 0, most: float = 1_000_000) -> Key:
+    schema = {"type": "number", "minimum": least, "maximum": most}
+    return Key(default, f"a number from {least} to {most}", schema)
+
+
+def _texts(default: list[str] | None, allowed: str, **item: Any) -> Key:
+    return Key(default, allowed, {"type": "array", "items": {"type": "string", "minLength": 1, **item}})
+
+
+_GLOBS = "a list of patterns such as ['*.md', 'journal/']"
+_FAMILIES = ["memory", "topics", "notebook"]
+_FILE_NAME = ("a file name with no folder", r"(?!\.)(?!.*[/\\])")
+_NO_BRACKETS = ("one line of text without < or >", r"(?!.*[<>])")
+_BRANCH = r"(?![-/.]|HEAD$)(?!.*(?:[\s~^:?*\[\\]|\.\.|//|/\.|@\{|[/.]$|\.lock$))"
+
+KEYS: dict[str, Key] = {
+    "backend": _choice("git", "github", "local"),
+    "dir": _text(None, "a folder's path"),
+    # A leading dash would be an option to git, and ext:: runs a command.
+    "remote": _text(None, "a git URL or a path", r"(?!-|ext::|fd::)"),
+    "branch": _text(None, "a git branch name such as main", _BRANCH),
+    "role": _choice("primary", "child"),
+    "readOnly": _switch(False),
+    "device": _text(None, "a name of at most 60 characters, without < or >", r"(?!.{61}|.*[<>])"),
+    "autoPull": _switch(True),
+    "autoPush": _switch(True),
+    "pushOnTurnEnd": _switch(False),
+    "commitMessage": _text("memory: {tool}"),
+    "gitBin": _text("git", "the name or path of the git program"),
+    "authorName": _text("dsh-memory", *_NO_BRACKETS),
+    "authorEmail": _text("dsh-memory@localhost", *_NO_BRACKETS),
+    "onConflict": _choice("merge", "abort"),
+    "fileInbox": _switch(True),
+    "debounceSeconds": _number(0.1, most=3600),
+    "pollSeconds": _number(5, 0.05),
+    "idlePollSeconds": _number(60, 0.05),
+    "maxPushesPerMinute": _count(6, 1),
+    "gitTimeoutSeconds": _number(60, 0.1),
+    "maxFileMB": _number(10, 0.001),
+    "secretScan": _switch(True),
+    "trackIndex": Key("auto", "auto, true or false", {"type": ["boolean", "string"], "pattern": "^auto$"}),
+    "include": _texts([], _GLOBS),
+    "exclude": _texts([], _GLOBS),
+    "coreLimit": _count(3000, 1),
+    "coreExclude": _texts(None, "a list of markers such as ['【手机】']"),
+    "remindEvery": _count(6),
+    "staleMinutes": _number(0),
+    "autoRecall": _switch(True),
+    "autoRecallLimit": _count(5),
+    "autoRecallMinScore": _number(4),
+    "recentLimit": _count(0),
+    "dedupeHint": _switch(True),
+    "soulFile": _text("soul.md", *_FILE_NAME),
+    "memoryFile": _text("MEMORY.md", *_FILE_NAME),
+    "maxSoulBytes": _count(4096, 1),
+    "maxMemoryBytes": _count(None, 1),
+    "proxy": _text(None, "a URL such as http://127.0.0.1:7890", r"(?!.*\s)"),
+    "tools": _texts(_FAMILIES, f"a list from {', '.join(_FAMILIES)}", enum=_FAMILIES),
+    "capture.enabled": _switch(False),
+    "capture.maxChars": _count(1500, 1),
+    "distill.enabled": _switch(False),
+    "distill.minPendingKB": _number(16),
+    "distill.idleMinutes": _number(30),
+    "distill.maxCallsPerDay": _count(24),
+    "compact.enabled": _switch(False),
+    "compact.everyHours": _number(24, 0.01),
+    "compact.minFileBytes": _count(2048),
+    "compact.maxInputBytes": _count(32768, 1),
+    "compact.maxFilesPerRun": _count(5),
+    "compact.removeExactDuplicates": _switch(True),
+    "compact.backupBeforeRun": _switch(True),
+    "backup.keep": _count(10, 1),
+    "trash.keepDays": _number(30),
+    "model.provider": _text(None),
+    "model.name": _text(None),
+    "model.baseUrl": _text(None, "a URL that starts with http:// or https://", r"(?=https?://)"),
+    "model.apiKeyEnv": _text(None, "the name of an environment variable", r"(?=[A-Za-z_]\w*$)"),
+}
+
+BLOCKS = frozenset(name.partition(".")[0] for name in KEYS if "." in name)

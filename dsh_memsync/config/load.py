@@ -1,0 +1,144 @@
+"""Reads the configuration file."""
+
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dsh_memsync.config.keys import BLOCKS, KEYS
+from dsh_memsync.config.model import Config, Role, Source, absolute, local_path
+from dsh_memsync.config.values import check, describe_unknown, known_name
+from dsh_memsync.errors import ConfigError
+
+_MAX_BYTES = 1_000_000
+_ROW_KEYS = ("id", "name", "disabled")
+
+
+def load(source: Source) -> Config:
+    """A missing file gives the defaults."""
+    return build(source, *read_values(read_text(source.file), source.file))
+
+
+def read_text(file: Path) -> str:
+    try:
+        if file.stat().st_size > _MAX_BYTES:
+            raise ConfigError(f"{file} is over 1 MB, so it is not a configuration. Check --config.")
+        return file.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be read: {error.strerror}.") from None
+
+
+def read_values(text: str, file: Path) -> tuple[dict[str, Any], list[str]]:
+    """Every key's value by its dotted name, and a warning for each unknown key."""
+    given: dict[str, Any] = {}
+    warnings = []
+    for spelling, node in _entries(compose(text, file), file):
+        where = f"{file}, line {node.start_mark.line + 1}: "
+        name = known_name(spelling)
+        if name is None:
+            warnings.append(f"{where}{describe_unknown(spelling)}.")
+        elif name in BLOCKS:
+            if as_typed(node):
+                inside = ", ".join(key for key in KEYS if key.startswith(f"{name}."))
+                raise ConfigError(f"{where}{name} must be a block of keys: {inside}.")
+        elif given.setdefault(name, value := check(name, as_typed(node), where)) != value:
+            raise ConfigError(f"{where}{name} is set twice, to different values. Delete one of them.")
+    return {name: given.get(name, key.default) for name, key in KEYS.items()}, warnings
+
+
+def compose(text: str, file: Path | str) -> yaml.Node | None:
+    try:
+        node: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        # The error's own text quotes the line, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", "it holds a control character")
+        raise ConfigError(
+            f"{file}{line}: not valid YAML: {problem}. Write one `key: value` per line, indent with spaces "
+            "rather than tabs, and put quotes around a value that starts with * or holds a colon and a space."
+        ) from None
+    return node
+
+
+def as_typed(node: yaml.Node, depth: int = 0) -> Any:
+    """A value as text, a list of texts, or None. Anything else becomes a value that no key allows."""
+    if isinstance(node, yaml.ScalarNode):
+        if node.tag.endswith(":js"):
+            return {"!!js": "an expression, which only DSH can run"}
+        return None if node.tag.endswith(":null") else node.value
+    if isinstance(node, yaml.SequenceNode) and depth == 0:
+        return [as_typed(item, 1) for item in node.value]
+    return {"...": "..."} if node.value else {}
+
+
+def _entries(node: yaml.Node | None, file: Path, depth: int = 0) -> Iterator[tuple[str, yaml.Node]]:
+    """Dotted names and their values, looking inside a plugin's pasted `config:` block or whole row."""
+    if node is None or node.tag.endswith(":null"):
+        return
+    if isinstance(node, yaml.ScalarNode) or depth > 4:
+        raise ConfigError(
+            f"{file}, line {node.start_mark.line + 1}: expected `key: value`, with an ASCII colon and a space."
+        )
+    if isinstance(node, yaml.SequenceNode):
+        for row in node.value:
+            yield from _entries(row, file, depth + 1)
+        return
+    names = [str(key.value) for key, _ in node.value]
+    for name, (_, value) in zip(names, node.value, strict=True):
+        if name in ("config", "insert"):
+            yield from _entries(value, file, depth + 1)
+        elif known_name(name) in BLOCKS and isinstance(value, yaml.MappingNode):
+            yield from ((f"{name}.{key.value}", inner) for key, inner in value.value)
+        elif not (name in _ROW_KEYS and "config" in names):
+            yield name, value
+
+
+def build(source: Source, values: dict[str, Any], warnings: list[str]) -> Config:
+    beside = source.file.parent
+    folder = (source.dir or absolute(values["dir"] or source.home / "memory", beside)).resolve()
+    if source.file.resolve().is_relative_to(folder):
+        raise ConfigError(
+            f"dir must be a folder that does not hold the configuration, but {source.file} is inside "
+            f"{folder}. Run `dsh-memsync config set dir FOLDER`."
+        )
+    remote = values["remote"]
+    if remote and local_path(remote) == remote:
+        remote = str(absolute(remote, beside))
+    return Config(
+        source=source,
+        warnings=tuple(warnings),
+        uses_git=values["backend"] != "local",
+        dir=folder,
+        remote=remote,
+        branch=values["branch"],
+        role=Role(values["role"]),
+        read_only=values["readOnly"],
+        device=values["device"] or socket.gethostname(),
+        auto_pull=values["autoPull"],
+        auto_push=values["autoPush"],
+        commit_message=values["commitMessage"],
+        git_bin=values["gitBin"],
+        author_name=values["authorName"],
+        author_email=values["authorEmail"],
+        merges_conflicts=values["onConflict"] == "merge",
+        file_inbox=values["fileInbox"],
+        debounce_seconds=values["debounceSeconds"],
+        poll_seconds=values["pollSeconds"],
+        idle_poll_seconds=values["idlePollSeconds"],
+        max_pushes_per_minute=values["maxPushesPerMinute"],
+        git_timeout_seconds=values["gitTimeoutSeconds"],
+        track_index=None if values["trackIndex"] == "auto" else values["trackIndex"],
+        include=tuple(values["include"]),
+        exclude=tuple(values["exclude"]),
+        soul_file=values["soulFile"],
+        memory_file=values["memoryFile"],
+        proxy=values["proxy"],
+        api_key_env=values["model.apiKeyEnv"],
+    )

@@ -1,0 +1,77 @@
+"""Where the configuration comes from, and its checked form."""
+
+import enum
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class Role(enum.StrEnum):
+    PRIMARY = "primary"
+    CHILD = "child"
+
+
+@dataclass(frozen=True)
+class Source:
+    home: Path
+    """`$DSH_HOME`."""
+    file: Path
+    dir: Path | None = None
+    """`--dir`, which wins over the file."""
+
+    @classmethod
+    def locate(cls, home: Path | None = None, file: Path | None = None, dir: Path | None = None) -> "Source":
+        home = absolute(home or os.environ.get("DSH_HOME") or "~/.dsh")
+        return cls(home, absolute(file or home / "memsync" / "config.yml"), absolute(dir) if dir else None)
+
+
+def absolute(path: Path | str, start: Path | None = None) -> Path:
+    return Path(os.path.abspath(os.path.join(start or "", os.path.expanduser(path))))
+
+
+def local_path(remote: str) -> str | None:
+    """The path that `remote` names, or None for a URL or `host:path`. This is git's own rule."""
+    if remote.startswith("file://"):
+        from urllib.parse import unquote
+
+        return unquote(remote.removeprefix("file://"))
+    host, colon, _ = remote.partition(":")
+    return remote if not colon or "/" in host or os.path.splitdrive(remote)[0] else None
+
+
+@dataclass(frozen=True)
+class Config:
+    source: Source
+    warnings: tuple[str, ...]
+    uses_git: bool
+    dir: Path
+    remote: str | None
+    branch: str | None
+    role: Role
+    read_only: bool
+    device: str
+    auto_pull: bool
+    auto_push: bool
+    commit_message: str
+    git_bin: str
+    author_name: str
+    author_email: str
+    merges_conflicts: bool
+    file_inbox: bool
+    debounce_seconds: float
+    poll_seconds: float
+    idle_poll_seconds: float
+    max_pushes_per_minute: int
+    git_timeout_seconds: float
+    track_index: bool | None
+    """None is `auto`."""
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+    soul_file: str
+    memory_file: str
+    proxy: str | None
+    api_key_env: str | None
+
+    @property
+    def writes_everything(self) -> bool:
+        return self.role is Role.PRIMARY and not self.read_only

@@ -1,0 +1,60 @@
+"""The one way that files are written."""
+
+import contextlib
+import os
+import stat
+import sys
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+# Past this many files, one flush of the whole disk is quicker than a flush per file.
+_FLUSH_ALL_ABOVE = 200
+
+
+def write_file(path: Path, data: bytes, mode: int | None = None) -> None:
+    """Replaces `path` in one step: a reader, a kill or a power cut sees the old bytes or the new ones.
+
+    The file keeps its permissions unless `mode` is given. This does not protect against another
+    program writing `path` at the same moment; `store.swap` does.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if mode is None:
+        with contextlib.suppress(FileNotFoundError):
+            mode = stat.S_IMODE(path.stat().st_mode)
+    scratch = path.with_name(f".memsync.tmp-{uuid.uuid4().hex[:12]}")
+    try:
+        write_unflushed(scratch, data, mode)
+        flush([scratch])
+        os.replace(scratch, path)
+    except BaseException:
+        scratch.unlink(missing_ok=True)
+        raise
+    flush_folders([path.parent])
+
+
+def write_unflushed(path: Path, data: bytes, mode: int | None = None) -> None:
+    """Writes a scratch file. Call `flush` before anything relies on it."""
+    permissions = 0o666 if mode is None else mode | stat.S_IWUSR
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, permissions)) as file:
+        file.write(data)
+
+
+def flush(paths: list[Path]) -> None:
+    if len(paths) > _FLUSH_ALL_ABOVE and sys.platform == "linux":
+        os.sync()
+        return
+    for path in paths:
+        with open(path, "ab") as file:
+            os.fsync(file.fileno())
+
+
+def flush_folders(folders: Iterable[Path]) -> None:
+    """Makes renames in `folders` last. Windows and some removable drives cannot, and do not need to."""
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -1,0 +1,79 @@
+"""One class per failure, each with its exit code. A message says what happened, where, and what to run."""
+
+from dsh_memsync.redact import redact
+
+
+class MemsyncError(Exception):
+    exit_code = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class UsageError(MemsyncError):
+    exit_code = 2
+
+
+class ConfigError(UsageError):
+    pass
+
+
+class RoleError(MemsyncError):
+    """This device's role does not allow the request."""
+
+
+class BusyError(MemsyncError):
+    """Another process holds a lock that we need."""
+
+
+class ServiceError(MemsyncError):
+    pass
+
+
+class GitError(MemsyncError):
+    pass
+
+
+class OfflineError(GitError):
+    """The remote could not be reached, or stopped answering."""
+
+
+class CredentialsError(OfflineError):
+    """The remote answered, and wanted credentials that this device does not have."""
+
+
+class DecisionError(MemsyncError):
+    """Nothing more can happen until a person decides."""
+
+    exit_code = 3
+
+
+class PausedError(DecisionError):
+    pass
+
+
+class ConflictError(DecisionError):
+    def __init__(self, paths: tuple[str, ...]) -> None:
+        super().__init__(
+            f"This device and the remote both changed {name_some(paths)}, and onConflict is abort. The "
+            "branch and the folder are as they were. Run `dsh-memsync resolve --merge` to keep both sides."
+        )
+        self.paths = paths
+
+
+def name_some(names: tuple[str, ...] | list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def explain(error: Exception) -> MemsyncError:
+    """Converts any exception, once, at the boundary where a person or an agent will read it."""
+    if isinstance(error, MemsyncError):
+        return error
+    if isinstance(error, OSError):
+        where = f" at {error.filename}" if error.filename else ""
+        return MemsyncError(f"{error.strerror or error}{where}. Fix that, then run the command again.")
+    return MemsyncError(
+        f"Unexpected {type(error).__name__}: {error}. This is a bug in dsh-memsync; "
+        "run again with DSH_MEMSYNC_DEBUG=1 for the details to report."
+    )

@@ -1,0 +1,19 @@
+"""Takes credentials out of any text that may hold a remote's URL."""
+
+import re
+
+# Over HTTP the user name alone is often the token, so all of it goes. The match runs to the last "@"
+# because people paste passwords with "/" and "@" unescaped.
+_WEB_USER = re.compile(r"(?i)((?:https?|ftps?|socks[45][ah]?)://)\S{1,2000}@")
+_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}:)\S{1,2000}@")
+_QUERY_VALUE = re.compile(r"(?i)([?&][\w-]{0,40}(?:token|key|password|secret)=)[^\s&'\"]+")
+
+
+def redact(text: str) -> str:
+    text = _WEB_USER.sub(r"\1***@", text)
+    text = _PASSWORD.sub(r"\1***@", text)
+    return _QUERY_VALUE.sub(r"\1***", text)
+
+
+def without_credentials(url: str) -> str:
+    return _WEB_USER.sub(r"\1", url)

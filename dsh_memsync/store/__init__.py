@@ -1,0 +1,1 @@
+"""The memory folder: its files, their formats, and what each role may do with them."""

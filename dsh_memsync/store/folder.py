@@ -1,0 +1,76 @@
+"""The memory folder on disk. Paths are relative to it, with forward slashes."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memsync.config import Config
+
+STATE_DIR = ".memsync"
+
+
+@dataclass(frozen=True)
+class Content:
+    data: bytes
+    mode: int
+    """Permission bits."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    config: Config
+
+    @property
+    def root(self) -> Path:
+        return self.config.dir
+
+    @property
+    def state(self) -> Path:
+        return self.config.dir / STATE_DIR
+
+    def read(self, path: str) -> Content | None:
+        """None when no file is there. Raises OSError rather than follow a symlink or open a device."""
+        at = str(self.root)
+        for part in path.split("/"):
+            at = os.path.join(at, part)
+            try:
+                mode = os.lstat(at).st_mode
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            if stat.S_ISLNK(mode):
+                raise OSError(errno.ELOOP, "a symlink is never followed", at)
+        if stat.S_ISDIR(mode):
+            return None
+        if not stat.S_ISREG(mode):
+            raise OSError(errno.EINVAL, "not a regular file", at)
+        try:
+            with open(at, "rb") as file:
+                return Content(file.read(), stat.S_IMODE(mode))
+        except FileNotFoundError:
+            return None
+
+    def read_bytes(self, path: str) -> bytes | None:
+        content = self.read(path)
+        return content.data if content else None
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(self.root / path)
+
+    def files_in(self, top: str, *, deep: bool = False) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """The regular files in `top`; "" is the folder itself. Symlinks are skipped."""
+        if top and (self.root / top).is_symlink():
+            return
+        try:
+            entries = os.scandir(self.root / top)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return
+        prefix = f"{top}/" if top else ""
+        with entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False):
+                    yield prefix + entry.name, entry
+                elif deep and entry.is_dir(follow_symlinks=False):
+                    yield from self.files_in(prefix + entry.name, deep=True)

@@ -1,0 +1,1 @@
+"""Moving the folder through git: the cycle and each of its steps."""
