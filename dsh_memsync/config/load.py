@@ -83,9 +83,8 @@ def _entries(node: yaml.Node | None, file: Path, depth: int = 0) -> Iterator[tup
     if node is None or node.tag.endswith(":null"):
         return
     if isinstance(node, yaml.ScalarNode) or depth > 4:
-        raise ConfigError(
-            f"{file}, line {node.start_mark.line + 1}: expected `key: value`, with an ASCII colon and a space."
-        )
+        line = node.start_mark.line + 1
+        raise ConfigError(f"{file}, line {line}: expected `key: value`, with an ASCII colon and a space.")
     if isinstance(node, yaml.SequenceNode):
         for row in node.value:
             yield from _entries(row, file, depth + 1)

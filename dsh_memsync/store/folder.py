@@ -59,6 +59,10 @@ class Folder:
     def exists(self, path: str) -> bool:
         return os.path.lexists(self.root / path)
 
+    def subfolders(self) -> list[str]:
+        with os.scandir(self.root) as entries:
+            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+
     def files_in(self, top: str, *, deep: bool = False) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """The regular files in `top`; "" is the folder itself. Symlinks are skipped."""
         if top and (self.root / top).is_symlink():

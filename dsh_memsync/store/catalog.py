@@ -1,0 +1,150 @@
+"""A cache of what each Markdown file says about itself, so that only changed files are read.
+
+One catalog follows the folder and another the committed tree. Either can be deleted at any time.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memsync.errors import MemsyncError
+from dsh_memsync.store import index, notes
+from dsh_memsync.store.names import printable, stem_of
+
+# The number is part of the file's name. Raise it when the tables or the reading of a note change.
+_LAYOUT = 1
+_TABLES = (
+    """CREATE TABLE IF NOT EXISTS files (
+        path BLOB PRIMARY KEY, version TEXT, summary TEXT, fingerprint TEXT, source TEXT,
+        has_conflict INTEGER, problem TEXT)""",
+    "CREATE INDEX IF NOT EXISTS versions ON files (path, version)",
+    "CREATE INDEX IF NOT EXISTS fingerprints ON files (fingerprint)",
+    "CREATE INDEX IF NOT EXISTS sources ON files (source) WHERE source != ''",
+    "CREATE TABLE IF NOT EXISTS entries (path BLOB PRIMARY KEY, created TEXT, rendered BLOB)",
+    "CREATE TABLE IF NOT EXISTS last_index (digest TEXT, still_right INTEGER)",
+)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    path: str
+    data: bytes
+    date: str
+    """For a note that names no date and has no entry yet."""
+
+
+@contextlib.contextmanager
+def open_catalog(state: Path, name: str) -> Iterator["Catalog"]:
+    """Other processes wait while it is open. Nothing is written unless something changed."""
+    file = state / f"{name}-{_LAYOUT}.sqlite"
+    state.mkdir(exist_ok=True)
+    try:
+        with contextlib.closing(sqlite3.connect(file, timeout=600, isolation_level=None)) as database:
+            database.execute("BEGIN IMMEDIATE")
+            for statement in _TABLES:
+                database.execute(statement)
+            yield Catalog(database)
+            database.execute("COMMIT")
+    except sqlite3.OperationalError as error:
+        raise MemsyncError(f"The cache {file} cannot be written: {error}. Check the disk.") from None
+    except sqlite3.DatabaseError:
+        file.unlink(missing_ok=True)
+        raise MemsyncError(f"The cache {file} was damaged and is now removed. Run this again.") from None
+
+
+class Catalog:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._sql = database.execute
+
+    def refresh(self, files: Iterable[tuple[str, str]], load: Callable[[list[str]], Iterable[Loaded]]) -> None:
+        """`files` gives every path with a version; `load` reads those whose version is new."""
+        gone = dict(self._sql("SELECT path, version FROM files"))
+        changed = {path: version for path, version in files if gone.pop(os.fsencode(path), None) != version}
+        for key in gone:
+            self._sql("DELETE FROM files WHERE path = ?", (key,))
+            if self._sql("DELETE FROM entries WHERE path = ?", (key,)).rowcount:
+                self._sql("UPDATE last_index SET still_right = 0")
+        for file in load(list(changed)):
+            self._store(file, changed[file.path])
+
+    def _store(self, file: Loaded, version: str) -> None:
+        key = os.fsencode(file.path)
+        note = notes.summarize(file.path, file.data)
+        facts = (json.dumps(vars(note)), note.fingerprint, note.source, note.has_conflict, note.problem)
+        self._sql("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", (key, version, *facts))
+        if notes.is_listed(file.path):
+            row = self._sql("SELECT rendered FROM entries WHERE path = ?", (key,)).fetchone()
+            earlier = json.loads(row[0]) if row else {}
+            entry = index.entry_for(printable(stem_of(file.path)), note, earlier, file.date)
+            if entry != earlier:
+                self._store_entry(key, entry)
+                self._sql("UPDATE last_index SET still_right = 0")
+
+    def _store_entry(self, key: bytes, entry: index.Entry) -> None:
+        self._sql("REPLACE INTO entries VALUES (?, ?, ?)", (key, entry["created"], index.render_entry(entry)))
+
+    def corrected_index(self, found: bytes | None) -> bytes | None:
+        """What `index.json` should hold instead of `found`, or None when `found` is right."""
+        digest = hashlib.sha1(found or b"", usedforsecurity=False).hexdigest()
+        last = self._sql("SELECT still_right FROM last_index WHERE digest = ?", (digest,)).fetchone()
+        if last and last[0]:
+            return None
+        correction = None
+        if last or not self._adopt(index.parse(found)):
+            rows = self._sql("SELECT rendered FROM entries ORDER BY created DESC, path DESC")
+            correction = index.render(rendered for (rendered,) in rows)
+            digest = hashlib.sha1(correction, usedforsecurity=False).hexdigest()
+        self._sql("DELETE FROM last_index")
+        self._sql("INSERT INTO last_index VALUES (?, 1)", (digest,))
+        return None if correction == found else correction
+
+    def _adopt(self, entries: list[index.Entry] | None) -> bool:
+        """Takes over the dates and extra keys of an index from elsewhere. Says whether it was right."""
+        if entries is None:
+            return False
+        by_id = {entry["id"]: entry for entry in entries}
+        right, count, updates = index.is_newest_first(entries), 0, []
+        for key, summary, rendered in self._sql(
+            "SELECT path, summary, rendered FROM entries JOIN files USING (path)"
+        ):
+            ours = json.loads(rendered)
+            theirs = by_id.get(ours["id"], {})
+            wanted = index.entry_for(ours["id"], _summary(summary), theirs or ours, ours["created"])
+            right, count = right and index.agrees(theirs, wanted), count + 1
+            if wanted != ours:
+                updates.append((key, wanted))
+        for key, wanted in updates:
+            self._store_entry(key, wanted)
+        return right and count == len(entries)
+
+    def listed_count(self) -> int:
+        return int(self._sql("SELECT count(*) FROM entries").fetchone()[0])
+
+    def conflicts(self) -> list[str]:
+        rows = self._sql("SELECT path FROM files WHERE has_conflict")
+        return sorted(os.fsdecode(key) for (key,) in rows)
+
+    def problems(self) -> list[str]:
+        rows = self._sql("SELECT path, problem FROM files WHERE problem != ''")
+        return sorted(f"{os.fsdecode(key)} {problem}" for key, problem in rows)
+
+    def titles_with_text(self, fingerprint: str) -> set[str]:
+        rows = self._sql("SELECT path, summary FROM files WHERE fingerprint = ?", (fingerprint,))
+        return {_summary(summary).title for key, summary in rows if _is_live_note(key)}
+
+    def note_from(self, source: str) -> str | None:
+        rows = self._sql("SELECT path FROM files WHERE source = ? AND source != ''", (source,))
+        return max((os.fsdecode(key) for (key,) in rows if _is_live_note(key)), default=None)
+
+
+def _summary(stored: str) -> notes.Summary:
+    return notes.Summary(**json.loads(stored))
+
+
+def _is_live_note(key: bytes) -> bool:
+    return key.startswith(b"notes/") and not key.startswith(b"notes/archive/")

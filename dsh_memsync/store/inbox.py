@@ -1,0 +1,66 @@
+"""The two kinds of file in `inbox/`: drops, which sync, and transcripts, which never do."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+
+from dsh_memsync.errors import UsageError
+from dsh_memsync.store import header, notes
+from dsh_memsync.store.names import slug, stamp
+
+MAX_TEXT_BYTES = 1_000_000
+MAX_TAGS = 50
+
+TRANSCRIPT_PATTERN = "/inbox/[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
+"""In .gitignore's language. It covers dated drops too, so only other programs may use it."""
+
+_DROP_NAME = re.compile(r"inbox/(?!(?i:readme\.md)$)[^/]+\.(?i:md|txt)")
+_DATED_NAME = re.compile(r"(?i:inbox)/\d{4}-\d\d-\d\d[^/]*")
+_FIRST_TURN = re.compile(r"\ufeff?\s*+##\s*+\d\d?:\d\d\s*+·")
+
+
+def is_drop_name(path: str) -> bool:
+    return bool(_DROP_NAME.fullmatch(path))
+
+
+def is_dated(path: str) -> bool:
+    """Whether only the content can tell that `path` is no transcript."""
+    return bool(_DATED_NAME.fullmatch(path))
+
+
+def is_transcript(path: str, data: bytes) -> bool:
+    """A dated file that cannot be read counts as one, so that doubt keeps it on the device."""
+    if not is_dated(path):
+        return False
+    text = notes.decode(data)
+    return text is None or bool(_FIRST_TURN.match(text))
+
+
+def is_blank(data: bytes) -> bool:
+    return not data.removeprefix(header.BOM.encode()).strip()
+
+
+def is_drop(path: str, data: bytes) -> bool:
+    """An empty file is not a drop yet: someone is about to type in it."""
+    return is_drop_name(path) and not is_blank(data) and not is_transcript(path, data)
+
+
+def drop_path(device: str, title: str, now: datetime) -> str:
+    return f"inbox/{slug(device, 'device')[:20]}-{stamp(now)}-{slug(title)}.md"
+
+
+def compose_drop(text: str, title: str | None, tags: Sequence[str]) -> tuple[str, bytes]:
+    """A drop's title and content. A header at the top of `text` is kept."""
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise UsageError("A drop holds at most 1 MB of text. Split it in two.")
+    if len(tags) > MAX_TAGS:
+        raise UsageError(f"A drop has at most {MAX_TAGS} tags.")
+    if title and len(title) > notes.MAX_TITLE:
+        raise UsageError(f"A title has at most {notes.MAX_TITLE} characters. Put the rest in the text.")
+    given = header.parse(text)
+    if not given.body.strip():
+        raise UsageError('There is nothing to drop. Run `dsh-memsync drop "your text"`.')
+    first_line = header.one_line(given.body.strip().splitlines()[0].lstrip("#-* "))[:60]
+    title = header.one_line(title or "") or given.value("title") or first_line or "note"
+    keys = {"title": title, "tags": ", ".join((*given.items("tags"), *tags))}
+    return title, notes.compose(keys, given.body, (field for field in given.fields if field.key not in keys))

@@ -1,0 +1,38 @@
+"""New file names: NFC, and legal on Windows, macOS and FAT."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
+from datetime import datetime
+
+_WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")
+
+
+def slug(text: str, fallback: str = "note") -> str:
+    """At most 40 letters, digits and dashes, in any script."""
+    lowered = unicodedata.normalize("NFC", text[:400].lower())
+    kept = "".join(char if unicodedata.category(char)[0] in "LNM" else " " for char in lowered)
+    name = "-".join(kept.split())[:40].rstrip("-") or fallback
+    return f"{name}-{fallback}" if _WINDOWS_DEVICE.fullmatch(name) else name
+
+
+def stamp(now: datetime) -> str:
+    return now.strftime("%Y%m%d-%H%M%S")
+
+
+def numbered(path: str) -> Iterator[str]:
+    """`a.md`, `a-2.md`, `a-3.md` and so on."""
+    yield path
+    stem, _, suffix = path.rpartition(".")
+    for number in itertools.count(2):
+        yield f"{stem}-{number}.{suffix}"
+
+
+def stem_of(path: str) -> str:
+    return path.rpartition("/")[2].rpartition(".")[0]
+
+
+def printable(text: str) -> str:
+    """A name or argument whose bytes were not UTF-8, made safe to write as text."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")

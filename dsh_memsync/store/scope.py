@@ -1,0 +1,69 @@
+"""Which paths may leave the device. A transcript is told by its content as well: see `inbox`."""
+
+import enum
+import fnmatch
+import functools
+import re
+from collections.abc import Callable
+
+from dsh_memsync.config import Config
+from dsh_memsync.store.folder import STATE_DIR
+from dsh_memsync.store.inbox import is_drop_name
+
+INDEX = "index.json"
+NOTEBOOK = "notebook.md"
+
+_MEMORY_FOLDERS = ("notes/", "topics/", "skills/", "inbox/done/")
+_PRIVATE_FOLDERS = ("backups", ".trash", "private", STATE_DIR, "inbox/archive")
+_LITTER = (
+    *("*.swp", "*.swo", "*.swx", "*~", ".#*", "[#]*#", "*.tmp-*", ".obsidian"),
+    *(".DS_Store", "._*", "Thumbs.db", "desktop.ini"),
+)
+# Names that lead out of the folder or into a repository; git~1 is `.git` to Windows.
+_UNSAFE = ("", ".", "..", ".git", "git~1")
+
+# Letter case is ignored throughout, because it is on Windows and macOS: Private/ is private/ there.
+_NEVER_NAME = re.compile("|".join(map(fnmatch.translate, (*_LITTER, *_UNSAFE))), re.IGNORECASE)
+_NEVER_PLACE = re.compile(
+    rf"(?:{'|'.join(map(re.escape, _PRIVATE_FOLDERS))})(?:/|$)|inbox/\.processing-", re.IGNORECASE
+)
+
+NEVER_PATTERNS = (*(f"/{name}" for name in _PRIVATE_FOLDERS), "/inbox/.processing-*", *_LITTER)
+"""The same rules in .gitignore's language."""
+
+
+class Scope(enum.Enum):
+    MEMORY = enum.auto()
+    OTHER = enum.auto()
+    """Syncs only if the repository already tracks it."""
+    EXCLUDED = enum.auto()
+    NEVER = enum.auto()
+    INDEX = enum.auto()
+
+
+def is_never(path: str) -> bool:
+    return bool(_NEVER_PLACE.match(path)) or any(map(_NEVER_NAME.match, re.split(r"[/\\]", path)))
+
+
+def scope_of(path: str, config: Config) -> Scope:
+    if path == INDEX:
+        return Scope.INDEX
+    if is_never(path):
+        return Scope.NEVER
+    if config.exclude and _matcher(config.exclude)(path):
+        return Scope.EXCLUDED
+    if (
+        path.startswith(_MEMORY_FOLDERS)
+        or path in (config.soul_file, config.memory_file, "soul.md", "MEMORY.md", NOTEBOOK)
+        or is_drop_name(path)
+        or (config.include and _matcher(config.include)(path))
+    ):
+        return Scope.MEMORY
+    return Scope.OTHER
+
+
+@functools.cache
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in patterns).match_file

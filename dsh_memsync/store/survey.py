@@ -1,0 +1,69 @@
+"""Keeps the folder's catalog and its `index.json` in step with the files."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from dsh_memsync.durable import write_file
+from dsh_memsync.store import inbox
+from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog
+from dsh_memsync.store.dates import format_date
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.scope import INDEX, is_never
+
+
+@contextlib.contextmanager
+def folder_catalog(folder: Folder) -> Iterator[Catalog]:
+    with open_catalog(folder.state, "folder") as catalog:
+        catalog.refresh(_versions(folder), lambda paths: _load(folder, paths))
+        yield catalog
+
+
+def heal_index(folder: Folder) -> tuple[int, bool]:
+    """Rewrites `index.json` if it is damaged. Returns how many notes it lists, and whether it was."""
+    with folder_catalog(folder) as catalog:
+        found = None if (folder.root / INDEX).is_symlink() else folder.read_bytes(INDEX)
+        correction = catalog.corrected_index(found)
+        if correction is not None:
+            write_file(folder.root / INDEX, correction)
+        return catalog.listed_count(), correction is not None
+
+
+def drops_in(folder: Folder) -> dict[str, bytes]:
+    found = {}
+    for path, _ in folder.files_in("inbox"):
+        if inbox.is_drop_name(path) and not is_never(path):
+            with contextlib.suppress(OSError):
+                data = folder.read_bytes(path)
+                if data and inbox.is_drop(path, data):
+                    found[path] = data
+    return found
+
+
+def _markdown(folder: Folder) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for top in ("", *folder.subfolders()):
+        if top == "inbox":
+            files = folder.files_in(top)
+            yield from ((path, at) for path, at in files if inbox.is_drop_name(path) and not inbox.is_dated(path))
+        elif not top or not is_never(top):
+            files = folder.files_in(top, deep=bool(top))
+            yield from ((path, at) for path, at in files if path[-3:].lower() == ".md")
+
+
+def _versions(folder: Folder) -> Iterator[tuple[str, str]]:
+    for path, entry in _markdown(folder):
+        try:
+            found = entry.stat(follow_symlinks=False)
+        except OSError:
+            continue
+        yield path, f"{found.st_mtime_ns} {found.st_ctime_ns} {found.st_size}"
+
+
+def _load(folder: Folder, paths: list[str]) -> Iterator[Loaded]:
+    """A file that cannot be read is tried again next time; the scan for changes reports it."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if not is_never(path) and (data := folder.read_bytes(path)) is not None:
+                modified = datetime.fromtimestamp((folder.root / path).stat().st_mtime, UTC)
+                yield Loaded(path, data, format_date(modified))

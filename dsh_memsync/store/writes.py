@@ -1,0 +1,31 @@
+"""The record that a writer leaves: it wakes the loop at once and names the commit."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.state import read_record, write_record
+
+
+@dataclass(frozen=True)
+class Write:
+    tool: str
+    paths: Sequence[str]
+
+
+def writes_dir(folder: Folder) -> Path:
+    return folder.state / "writes"
+
+
+def record_write(folder: Folder, tool: str, paths: Sequence[str]) -> None:
+    """Call it under the write lock that covered the change."""
+    write_record(writes_dir(folder) / f"{time.time_ns()}-{os.getpid()}.json", {"tool": tool, "paths": paths})
+
+
+def pending_writes(folder: Folder) -> dict[Path, Write]:
+    """Oldest first. Delete each record's file once its paths are committed."""
+    files = sorted(writes_dir(folder).glob("*.json"))
+    return {file: read_record(file, Write) or Write("edit", ()) for file in files}

@@ -1,0 +1,229 @@
+"""The one module that runs git."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or the import fails when git is not on PATH
+
+import git
+
+from dsh_memsync.config import Config
+from dsh_memsync.errors import GitError, OfflineError
+from dsh_memsync.redact import redact
+from dsh_memsync.store.folder import STATE_DIR
+from dsh_memsync.sync.leftovers import note_locks
+from dsh_memsync.sync.pulse import Pulse
+
+FSYNC = "core.fsync=committed,reference"
+
+# The person's credential helpers, SSH settings and URL rewrites still apply. These of theirs do not.
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",  # a hook can refuse, prompt or hang
+    "core.fsmonitor=",  # would start a second daemon; git 2.34 reads "false" as a program's name
+    "core.autocrlf=false",  # files sync byte for byte
+    "core.ignoreStat=false",  # would hide every edit
+    FSYNC,  # a commit must survive a power cut; git before 2.36 ignores it
+    "color.ui=false",
+    "i18n.logOutputEncoding=UTF-8",
+    "gc.auto=0",  # no repack in the middle of a cycle
+    "maintenance.auto=false",
+    "credential.interactive=false",
+    "protocol.ext.allow=never",  # such a URL is a command line
+)
+
+_ENVIRONMENT = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",  # set and empty, it also turns off core.askPass
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+}
+
+# These point git at another repository, change how paths are read, or print credentials.
+_UNWANTED = re.compile(
+    r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|CONFIG|PREFIX|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH"
+    r"|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|(NO)?GLOB_PATHSPECS|ICASE_PATHSPECS|CURL_VERBOSE|TRACE.*)"
+)
+_PROGRESS = re.compile(r"(remote: )?[A-Z][a-z]+ (objects|deltas): +\d")
+_CHATTER = re.compile(
+    r"hint:|(remote: )?Total \d|Delta compression|To |Please make sure you have|and the repository exists"
+)
+_TICK = 0.25
+_environment_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    out: bytes
+    said: str
+    """git's own message, on one line, redacted."""
+
+
+class Git:
+    def __init__(self, config: Config, pulse: Pulse) -> None:
+        self._config = config
+        self._pulse = pulse
+        self._git = git.Git(config.dir)
+        self._environment = _environment(config)
+
+    def run(
+        self,
+        *arguments: str,
+        stdin: Iterable[bytes] | None = None,
+        settings: Sequence[str] = (),
+        locks: Sequence[Path] = (),
+        check: bool = True,
+    ) -> Result:
+        """A call that stays on this device. `locks` are the lock files that it takes."""
+        with contextlib.ExitStack() as stack:
+            # gitTimeoutSeconds may be tuned to a network, and a first commit on a phone must still fit.
+            limit = max(self._config.git_timeout_seconds, 30)
+            source = None
+            if stdin is not None:
+                source = stack.enter_context(tempfile.TemporaryFile())
+                source.writelines(stdin)
+                limit += source.tell() / 10_000
+                source.seek(0)
+            process = stack.enter_context(self._process(arguments, settings, locks, source))
+            out, err = self._finish(process, limit, arguments[0])
+        result = Result(process.returncode, out, _said(err))
+        if check and result.code:
+            raise GitError(f"git {arguments[0]} failed in {self._config.dir}: {result.said}")
+        return result
+
+    def _finish(self, process: subprocess.Popen[bytes], limit: float, name: str) -> tuple[bytes, bytes]:
+        deadline = time.monotonic() + limit
+        while time.monotonic() < deadline:
+            self._pulse.alive()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=_TICK)
+        raise GitError(f"git {name} did not end in {limit:.0f} s in {self._config.dir}. Check the disk.")
+
+    def transfer(self, *arguments: str, settings: Sequence[str] = (), locks: Sequence[Path] = ()) -> Result:
+        """A call to the remote. Its timeout counts from the last sign of progress."""
+        limit = self._config.git_timeout_seconds
+        with self._process(arguments, settings, locks, None) as process:
+            out, err = _Reader(process.stdout), _Reader(process.stderr)
+            shown = ""
+            # ssh and credential caches can outlive git and keep its pipes open, so git's exit ends the wait.
+            while process.poll() is None:
+                if out.is_alive():
+                    out.join(_TICK)
+                else:
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(_TICK)
+                self._pulse.waiting()
+                if (line := err.last_progress()) != shown:
+                    self._pulse.progress(shown := line)
+                if process.poll() is None and time.monotonic() - max(out.heard, err.heard) > limit:
+                    raise OfflineError(f"it did not answer for {limit:g} s (timed out)")
+            out.join(5)
+            err.join(_TICK)
+        return Result(process.returncode, bytes(out.data), _said(bytes(err.data)))
+
+    @contextlib.contextmanager
+    def _process(
+        self, arguments: Sequence[str], settings: Sequence[str], locks: Sequence[Path], stdin: IO[bytes] | None
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        overrides = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
+        note = note_locks(self._config.dir / STATE_DIR, locks) if locks else None
+        try:
+            with _without_unwanted_variables():
+                # A session of its own has no terminal for ssh to prompt on, and can be ended as a whole.
+                handle = self._git.execute(  # type: ignore[call-overload]
+                    [os.path.expanduser(self._config.git_bin), "-C", self._config.dir, *overrides, *arguments],
+                    as_process=True,
+                    istream=stdin,
+                    env=self._environment,
+                    start_new_session=True,
+                )
+        except (git.GitCommandNotFound, PermissionError):
+            raise GitError(
+                f"git cannot be run as `{self._config.git_bin}`. Install git 2.34 or newer, "
+                "or run `dsh-memsync config set gitBin /path/to/git`."
+            ) from None
+        process: subprocess.Popen[bytes] = handle.proc
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                _end_tree(process)
+        if note and process.returncode >= 0:
+            note.unlink(missing_ok=True)
+
+
+def _environment(config: Config) -> dict[str, str]:
+    """What is laid over our own environment. Model keys are blanked: git starts other people's programs."""
+    keys = {name: "" for name in os.environ if name.endswith("_API_KEY") or name == config.api_key_env}
+    proxy = dict.fromkeys(("http_proxy", "https_proxy"), config.proxy) if config.proxy else {}
+    return {
+        **keys,
+        **proxy,
+        **_ENVIRONMENT,
+        "GIT_CEILING_DIRECTORIES": str(config.dir.parent),  # never fall back on a repository around us
+        "GIT_COMMITTER_NAME": config.author_name,  # for the reflog
+        "GIT_COMMITTER_EMAIL": config.author_email,
+    }
+
+
+@contextlib.contextmanager
+def _without_unwanted_variables() -> Iterator[None]:
+    """GitPython can add to a child's environment but not take from it, and an empty GIT_DIR is an error."""
+    with _environment_lock:
+        hidden = {name: os.environ.pop(name) for name in list(os.environ) if _UNWANTED.fullmatch(name)}
+        try:
+            yield
+        finally:
+            os.environ.update(hidden)
+
+
+def _end_tree(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        command = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
+        subprocess.run(command, capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW)
+    else:
+        # On SIGTERM git removes its locks.
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, number)
+                process.wait(1)
+
+
+def _said(stderr: bytes) -> str:
+    lines = (line.strip() for line in stderr.decode(errors="replace").splitlines())
+    kept = [line for line in lines if line and not _PROGRESS.match(line) and not _CHATTER.match(line)]
+    return redact(" ".join(line.removeprefix("fatal: ") for line in kept[-8:]))[:1000]
+
+
+class _Reader(threading.Thread):
+    def __init__(self, pipe: IO[bytes] | None) -> None:
+        super().__init__(daemon=True)
+        assert pipe is not None
+        self._descriptor = os.dup(pipe.fileno())
+        self.data = bytearray()
+        self.heard = time.monotonic()
+        self.start()
+
+    def run(self) -> None:
+        with open(self._descriptor, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(8192):
+                self.data += chunk
+                self.heard = time.monotonic()
+
+    def last_progress(self) -> str:
+        lines = self.data[-400:].decode(errors="replace").splitlines()
+        return next((line.strip() for line in reversed(lines) if _PROGRESS.match(line)), "")

@@ -1,0 +1,182 @@
+"""Reads commits and trees, and builds new commits. Nothing here touches the folder, a ref or the index."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from dsh_memsync.config import Config
+from dsh_memsync.errors import GitError
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.sync.git import Git
+from dsh_memsync.sync.objects import Blob, Change, Commit, Draft, Entry
+
+_BATCH = 1000
+_SCRATCH_REF = b"refs/memsync/scratch"
+
+
+def span(base: str | None, tip: str) -> str:
+    """Give a merge base as `base`: from any other commit, git's walk can be misled by wrong clocks."""
+    return f"{base}..{tip}" if base else tip
+
+
+def parse_change(line: bytes, path: bytes) -> Change:
+    """One record of git's raw diff. A merge has a colon, a mode and an id per parent; the first is used."""
+    parents = len(line) - len(line.lstrip(b":"))
+    words = line.lstrip(b":").decode().split()
+    modes, oids = words[: parents + 1], words[parents + 1 : -1]
+    old, new = (Entry(modes[at], oids[at]) if int(modes[at]) else None for at in (0, -1))
+    return Change(os.fsdecode(path), old, new)
+
+
+def parse_changes(raw: bytes) -> list[Change]:
+    fields = raw.split(b"\0")
+    return [parse_change(line, path) for line, path in zip(fields[0::2], fields[1::2], strict=False)]
+
+
+class History:
+    def __init__(self, git: Git, config: Config) -> None:
+        self._git = git
+        self._config = config
+
+    def merge_base(self, one: str | None, other: str | None) -> str | None:
+        if one is None or other is None or one == other:
+            return one if one == other else None
+        result = self._git.run("merge-base", one, other, check=False)
+        if result.code not in (0, 1) or (result.code and result.said):
+            raise GitError(f"git merge-base failed in {self._config.dir}: {result.said}")
+        return result.out.decode().strip() or None
+
+    def count(self, base: str | None, tip: str | None) -> int:
+        if tip is None or tip == base:
+            return 0
+        return int(self._git.run("rev-list", "--count", span(base, tip), "--").out)
+
+    def files(self, commit: str | None, *paths: str, deep: bool = True) -> dict[str, Entry]:
+        """The files at or under `paths`, or all. Without `deep`, only those directly in `folder/`."""
+        if commit is None:
+            return {}
+        listing = self._git.run("ls-tree", "-z", *(["-r"] if deep else []), commit, "--", *paths).out
+        found = {}
+        for record in listing.split(b"\0")[:-1]:
+            about, _, path = record.partition(b"\t")
+            mode, kind, oid = about.decode().split()
+            if kind != "tree":
+                found[os.fsdecode(path)] = Entry(mode, oid)
+        return found
+
+    def diff(self, old: str | None, new: str | None) -> list[Change]:
+        if old == new:
+            return []
+        if old is None:
+            return [Change(path, None, entry) for path, entry in self.files(new).items()]
+        if new is None:
+            return [Change(path, entry, None) for path, entry in self.files(old).items()]
+        return parse_changes(self._git.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--").out)
+
+    def stream(self, oids: Sequence[str]) -> Iterator[bytes]:
+        """Each object's bytes in turn, with one process for many."""
+        for start in range(0, len(oids), _BATCH):
+            batch = oids[start : start + _BATCH]
+            out = self._git.run("cat-file", "--batch", stdin=(f"{oid}\n".encode() for oid in batch)).out
+            at = 0
+            for oid in batch:
+                end = out.index(b"\n", at)
+                size = out[at:end].rpartition(b" ")[2]
+                if not size.isdigit():
+                    raise GitError(f"Object {oid} is missing in {self._config.dir}. Run `git fsck` there.")
+                at = end + 1 + int(size) + 1
+                yield out[end + 1 : at - 1]
+
+    def read(self, oids: Iterable[str]) -> dict[str, bytes]:
+        wanted = list(dict.fromkeys(oids))
+        return dict(zip(wanted, self.stream(wanted), strict=True))
+
+    def commits(self, base: str | None, tip: str, most: int = -1) -> list[Commit]:
+        """Those after `base`, parents first."""
+        options = ("--topo-order", "--reverse", "--parents", "--header", f"--max-count={most}")
+        records = self._git.run("rev-list", *options, span(base, tip), "--").out.split(b"\0")[:-1]
+        heads = [record.split(b"\n", 1)[0].decode().split() for record in records]
+        changes = self._changes_of([head[0] for head in heads])
+        return [
+            Commit(oid, tuple(parents), *_author_and_message(record), tuple(changes.get(oid, ())))
+            for (oid, *parents), record in zip(heads, records, strict=True)
+        ]
+
+    def _changes_of(self, oids: list[str]) -> dict[str, list[Change]]:
+        options = ("--stdin", "-r", "-z", "--root", "-c", "--raw", "--no-abbrev", "--no-renames")
+        out = self._git.run("diff-tree", *options, stdin=(f"{oid}\n".encode() for oid in oids)).out
+        changes: dict[str, list[Change]] = {}
+        fields = iter(out.split(b"\0")[:-1])
+        current: list[Change] = []
+        for field in fields:
+            if field.startswith(b":"):
+                current.append(parse_change(field, next(fields)))
+            else:
+                current = changes.setdefault(field.decode().strip(), [])
+        return changes
+
+    def last_seen(self, tip: str | None) -> dict[str, datetime]:
+        """When each device last committed, by its own clock."""
+        if tip is None:
+            return {}
+        line = "--format=%at %(trailers:key=Device,valueonly,separator=%x1f)"
+        seen: dict[str, int] = {}
+        for row in self._git.run("rev-list", "--no-commit-header", line, tip, "--").out.splitlines():
+            moment, _, names = row.decode(errors="replace").partition(" ")
+            if names and moment.isdigit():
+                seen.setdefault(names.rpartition("\x1f")[2], int(moment))
+        return {name: datetime.fromtimestamp(moment).astimezone() for name, moment in seen.items()}
+
+    def message(self, tool: str, text: str | None = None) -> bytes:
+        subject = (text or "").strip() or self._config.commit_message.replace("{tool}", tool)
+        return f"{subject}\n\nDevice: {self._config.device}\n".replace("\0", "").encode(errors="replace")
+
+    def build(self, parent: str | None, drafts: Sequence[Draft]) -> str:
+        """Stores a chain of commits on `parent` and returns the last.
+
+        fast-import does it in one process, with no index, work tree, filter, hook or signing.
+        """
+        now = local_now()
+        us = f"{self._config.author_name} <{self._config.author_email}> {int(now.timestamp())} {now:%z}"
+        settings = ("core.ignoreCase=false", "pack.compression=1")
+        script = _script(parent, drafts, us.encode())
+        options = ("--quiet", "--done", "--date-format=raw-permissive")
+        return self._git.run("fast-import", *options, stdin=script, settings=settings).out.decode().strip()
+
+
+def device_of(commit: Commit) -> str:
+    """The `Device:` trailer, or the author's name for a commit by another tool."""
+    lines = reversed(commit.message.splitlines())
+    names = (line.removeprefix(b"Device: ") for line in lines if line.startswith(b"Device: "))
+    return next(names, commit.author.partition(b" <")[0]).decode(errors="replace").strip() or "remote"
+
+
+def _author_and_message(record: bytes) -> tuple[bytes, bytes]:
+    head, _, indented = record.partition(b"\n\n")
+    author = next(line for line in head.split(b"\n") if line.startswith(b"author "))
+    return author.removeprefix(b"author "), b"\n".join(line[4:] for line in indented.split(b"\n"))
+
+
+def _script(parent: str | None, drafts: Sequence[Draft], us: bytes) -> Iterator[bytes]:
+    for number, draft in enumerate(drafts):
+        yield b"commit %b\nmark :1\nauthor %b\ncommitter %b\n" % (_SCRATCH_REF, draft.author or us, us)
+        yield b"data %d\n%b\n" % (len(draft.message), draft.message)
+        if parent and number == 0:
+            yield f"from {parent}\n".encode()
+        if draft.second_parent:
+            yield f"merge {draft.second_parent}\n".encode()
+        # Deletions come first, so that a folder can take the place of a file.
+        yield from (b"D %b\n" % _quoted(path) for path, edit in draft.edits.items() if edit is None)
+        for path, edit in draft.edits.items():
+            if isinstance(edit, Blob):
+                yield b"M %b inline %b\ndata %d\n" % (edit.mode.encode(), _quoted(path), len(edit.data))
+                yield from (edit.data, b"\n")
+            elif edit:
+                yield b"M %b %b %b\n" % (edit.mode.encode(), edit.oid.encode(), _quoted(path))
+        yield b"\n"
+    # Emptied again, the scratch ref is never written.
+    yield b"get-mark :1\nreset %b\n\ndone\n" % _SCRATCH_REF
+
+
+def _quoted(path: str) -> bytes:
+    return b'"%b"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")

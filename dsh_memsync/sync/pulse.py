@@ -1,0 +1,14 @@
+"""How a cycle tells its caller that it is getting on."""
+
+
+class Pulse:
+    """Does nothing. The daemon and the command line override what they need."""
+
+    def alive(self) -> None:
+        """Work is advancing."""
+
+    def waiting(self) -> None:
+        """The cycle waits for the remote or for another process. Raise here to give up."""
+
+    def progress(self, text: str) -> None:
+        """One line about a long step."""
