@@ -61,7 +61,9 @@ class Catalog:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._sql = database.execute
 
-    def refresh(self, files: Iterable[tuple[str, str]], load: Callable[[list[str]], Iterable[Loaded]]) -> None:
+    def refresh(
+        self, files: Iterable[tuple[str, str]], load: Callable[[list[str]], Iterable[Loaded]]
+    ) -> None:
         """`files` gives every path with a version; `load` reads those whose version is new."""
         gone = dict(self._sql("SELECT path, version FROM files"))
         changed = {path: version for path, version in files if gone.pop(os.fsencode(path), None) != version}

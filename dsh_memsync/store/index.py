@@ -56,7 +56,9 @@ def parse(data: bytes | None) -> list[Entry] | None:
     except (ValueError, RecursionError):
         return None
     entries = index.get("notes") if isinstance(index, dict) and index.get("version") == 1 else None
-    if isinstance(entries, list) and all(isinstance(e, dict) and isinstance(e.get("id"), str) for e in entries):
+    if isinstance(entries, list) and all(
+        isinstance(e, dict) and isinstance(e.get("id"), str) for e in entries
+    ):
         return entries
     return None
 

@@ -45,7 +45,9 @@ def _markdown(folder: Folder) -> Iterator[tuple[str, os.DirEntry[str]]]:
     for top in ("", *folder.subfolders()):
         if top == "inbox":
             files = folder.files_in(top)
-            yield from ((path, at) for path, at in files if inbox.is_drop_name(path) and not inbox.is_dated(path))
+            yield from (
+                (path, at) for path, at in files if inbox.is_drop_name(path) and not inbox.is_dated(path)
+            )
         elif not top or not is_never(top):
             files = folder.files_in(top, deep=bool(top))
             yield from ((path, at) for path, at in files if path[-3:].lower() == ".md")

@@ -89,7 +89,7 @@ class Swapper:
     def _reread(self, copy: _OpenCopy, *, close: bool) -> None:
         copy.file.seek(0)
         written = copy.file.read()
-        if written != copy.seen:
+        if written not in (copy.seen, b""):
             write_unflushed(self._record(copy.path, copy.seen), written, 0o600)
             copy.seen = written
         if close:
@@ -106,7 +106,8 @@ class Swapper:
             name, whole, seen = record.read_bytes().partition(b"\0")
             path = os.fsdecode(name)
             replaced = bool(whole) and old.exists() and not _same_file(old, self._root / path)
-            if replaced and (written := old.read_bytes()) != seen:
+            # An empty copy has been truncated by a program that is about to write it.
+            if replaced and (written := old.read_bytes()) not in (seen, b""):
                 yield LateWrite(path, seen, written)
                 write_unflushed(record, name + b"\0" + written, 0o600)
             elif not replaced or age > GRACE_SECONDS:

@@ -92,7 +92,9 @@ class Clone:
             return
         expected = [old or ""] if ref.startswith("refs/heads/") else []
         change = [ref, oid] if oid else ["-d", ref]
-        self.git.run("update-ref", "--no-deref", "-m", "memsync", *change, *expected, locks=self.locks_for(ref))
+        self.git.run(
+            "update-ref", "--no-deref", "-m", "memsync", *change, *expected, locks=self.locks_for(ref)
+        )
         self.saw_ref(ref, oid)
 
     def saw_ref(self, ref: str, oid: str | None) -> None:
@@ -107,7 +109,9 @@ class Clone:
     def rename_branch(self, name: str) -> None:
         old, new, head = f"refs/heads/{self.branch}", f"refs/heads/{name}", self.head
         if self._refs.get(new, head) != head:
-            raise PausedError(f"{self.folder.root} should be on branch {name}. Run `git switch {name}` there.")
+            raise PausedError(
+                f"{self.folder.root} should be on branch {name}. Run `git switch {name}` there."
+            )
         self.set_ref(new, head)
         self.git.run("symbolic-ref", "HEAD", new, locks=self.locks_for("HEAD"))
         self.branch = name

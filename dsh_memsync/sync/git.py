@@ -137,7 +137,11 @@ class Git:
 
     @contextlib.contextmanager
     def _process(
-        self, arguments: Sequence[str], settings: Sequence[str], locks: Sequence[Path], stdin: IO[bytes] | None
+        self,
+        arguments: Sequence[str],
+        settings: Sequence[str],
+        locks: Sequence[Path],
+        stdin: IO[bytes] | None,
     ) -> Iterator[subprocess.Popen[bytes]]:
         overrides = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
         note = note_locks(self._config.dir / STATE_DIR, locks) if locks else None
@@ -145,7 +149,13 @@ class Git:
             with _without_unwanted_variables():
                 # A session of its own has no terminal for ssh to prompt on, and can be ended as a whole.
                 handle = self._git.execute(  # type: ignore[call-overload]
-                    [os.path.expanduser(self._config.git_bin), "-C", self._config.dir, *overrides, *arguments],
+                    [
+                        os.path.expanduser(self._config.git_bin),
+                        "-C",
+                        self._config.dir,
+                        *overrides,
+                        *arguments,
+                    ],
                     as_process=True,
                     istream=stdin,
                     env=self._environment,

@@ -17,7 +17,9 @@ _REFUSED = re.compile(
     r"|Host key verification failed"
 )
 _OUR_FAULT = re.compile(r"No space left|Read-only file system|cannot lock ref|Unable to create|dubious owner")
-_LOST_RACE = re.compile(r"\[rejected\]|failed to update ref|cannot lock ref|incorrect old value|already exists")
+_LOST_RACE = re.compile(
+    r"\[rejected\]|failed to update ref|cannot lock ref|incorrect old value|already exists"
+)
 # git hands none of our settings to the far end of a local push, where the person's global hooks would run.
 _LOCAL_RECEIVER = f"--receive-pack=git -c core.hooksPath=hooks -c {FSYNC} receive-pack"
 
@@ -106,7 +108,13 @@ class Remote:
         clone, ref = self._clone, self._clone.tracking_ref
         # git reports no progress while it unpacks a small fetch, and a slow one would look hung.
         settings = [] if self.local else ["fetch.unpackLimit=1"]
-        options = ("--progress", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
+        options = (
+            "--progress",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--no-auto-gc",
+        )
         refspec = f"+refs/heads/{clone.branch}:{ref}"
         self._call("fetch", *options, "origin", refspec, settings=settings, locks=clone.locks_for(ref))
         clone.saw_ref(ref, clone.git.run("rev-parse", "--verify", ref).out.decode().strip())
@@ -139,4 +147,6 @@ class Remote:
         """`git init --bare` names a default branch that may never exist, and a plain clone is then empty."""
         if self.local and self.advertised().default is None:
             place = f"--git-dir={self.local}"
-            self._clone.git.run(place, "symbolic-ref", "HEAD", branch, locks=[self.local / "HEAD.lock"], check=False)
+            self._clone.git.run(
+                place, "symbolic-ref", "HEAD", branch, locks=[self.local / "HEAD.lock"], check=False
+            )

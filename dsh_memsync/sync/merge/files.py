@@ -1,0 +1,93 @@
+"""Merges files that both sides changed, created, deleted or archived."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Callable, Mapping
+
+from dsh_memsync.store.inbox import is_drop_name
+from dsh_memsync.store.notes import decode
+from dsh_memsync.store.scope import NOTEBOOK
+from dsh_memsync.sync.merge.lines import Sides
+from dsh_memsync.sync.merge.markdown import merge_markdown, merge_notebook
+
+Files = Mapping[str, bytes]
+
+_NOTES, _ARCHIVE = "notes/", "notes/archive/"
+_BESIDE = re.compile(r".*\.conflict-[0-9a-f]{8}(?:\.[^./]*)?", re.DOTALL)
+_MOST_STEM_BYTES = 200
+
+
+def identity(path: str) -> str:
+    """A note is the same file in `notes/` and in `notes/archive/`."""
+    inner = path.removeprefix(_ARCHIVE)
+    return _NOTES + inner if inner != path and not inner.startswith("archive/") else path
+
+
+def twins(path: str) -> tuple[str, ...]:
+    """Every place where the file at `path` can be, the archive last."""
+    live = identity(path)
+    is_note = live.startswith(_NOTES) and not live.startswith(_ARCHIVE)
+    return (live, _ARCHIVE + live.removeprefix(_NOTES)) if is_note else (live,)
+
+
+def beside(path: str, data: bytes) -> str:
+    """The name for a version that cannot be merged. It comes from the content, so every device picks it."""
+    folder, name = posixpath.split(path)
+    stem, suffix = posixpath.splitext(name)
+    while len(stem.encode(errors="replace")) > _MOST_STEM_BYTES:
+        stem = stem[:-1]
+    return posixpath.join(folder, f"{stem}.conflict-{hashlib.sha256(data).hexdigest()[:8]}{suffix}")
+
+
+def is_beside(path: str) -> bool:
+    return bool(_BESIDE.fullmatch(path))
+
+
+def as_one_file(path: str, *versions: Mapping[str, object]) -> list[tuple[str, ...]]:
+    """The twins of `path` as one group, unless some version has a file in both places."""
+    places = twins(path)
+    if any(sum(place in files for place in places) > 1 for files in versions):
+        return [(place,) for place in places]
+    return [places]
+
+
+def merge_files(base: Files, ours: Files, theirs: Files, sides: Callable[[str], Sides]) -> dict[str, bytes]:
+    """The files that result. A path that is absent is deleted; give a note's twin wherever it exists."""
+    merged: dict[str, bytes] = {}
+    for name in dict.fromkeys(map(identity, (*base, *ours, *theirs))):
+        for places in as_one_file(name, base, ours, theirs):
+            found = [
+                next(((at, files[at]) for at in places if at in files), None)
+                for files in (base, ours, theirs)
+            ]
+            merged |= _merge_file(found[0], found[1], found[2], sides)
+    return merged
+
+
+_Located = tuple[str, bytes]
+
+
+def _merge_file(
+    base: _Located | None, ours: _Located | None, theirs: _Located | None, sides: Callable[[str], Sides]
+) -> dict[str, bytes]:
+    if base in (ours, theirs) or ours == theirs:
+        result = theirs if ours == base else ours
+        return dict([result] if result else [])
+    if ours is None or theirs is None:
+        return dict(side for side in (ours, theirs) if side)
+    # Whoever moved the file decides where it is. If both created it, the archive wins.
+    path = max(ours[0], theirs[0], key=lambda at: (base is None or at != base[0], len(at)))
+    old, mine, other = base[1] if base else None, ours[1], theirs[1]
+    if old in (mine, other) or mine == other:
+        return {path: other if mine == old else mine}
+    old_text, our_text, their_text = None if old is None else decode(old), decode(mine), decode(other)
+    if our_text is None or their_text is None or not _is_prose(path):
+        return {path: other, beside(path, mine): mine}
+    if path == NOTEBOOK:
+        return {path: merge_notebook(old_text, our_text, their_text).encode()}
+    return {path: merge_markdown(old_text, our_text, their_text, lambda: sides(theirs[0])).encode()}
+
+
+def _is_prose(path: str) -> bool:
+    return path.lower().endswith((".md", ".markdown")) or is_drop_name(path)

@@ -1,0 +1,51 @@
+"""Just enough of Markdown's structure to keep list items, code and sections whole."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+_FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
+_HEADING = re.compile(r"(#{1,6})[ \t]")
+_ITEM = re.compile(r" {0,3}(?:[-*+•]|\d{1,9}[.)])[ \t]+\S")
+
+
+def fence_after(line: str, fence: str) -> str:
+    """The code fence that is open after `line`, given the one open before it; "" for none."""
+    found = _FENCE.match(line)
+    if not found:
+        return fence
+    if not fence:
+        return found[1]
+    return "" if found[1].startswith(fence) and not found[2].strip() else fence
+
+
+def heading_level(atom: str) -> int:
+    found = _HEADING.match(atom)
+    return len(found[1]) if found else 0
+
+
+def is_item(atom: str) -> bool:
+    return bool(_ITEM.match(atom))
+
+
+def has_words(atom: str) -> bool:
+    """False for blank lines, bare fences and rules, which two texts share by chance."""
+    return any(char.isalnum() for char in atom) and not _FENCE.fullmatch(atom.rstrip("\n"))
+
+
+def atoms(lines: Iterable[str]) -> Iterator[str]:
+    """Lines, except that a fenced passage is one, and so is a list item with the lines indented under it."""
+    held: list[str] = []
+    fence = ""
+    for line in lines:
+        under_item = held and is_item(held[0]) and line.strip() and _indent(line) > _indent(held[0])
+        if held and not fence and not under_item:
+            yield "".join(held)
+            held = []
+        held.append(line)
+        fence = fence_after(line, fence)
+    if held:
+        yield "".join(held)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
