@@ -1,5 +1,8 @@
 """One class per failure, each with its exit code. A message says what happened, where, and what to run."""
 
+import os
+import traceback
+
 from dsh_memsync.redact import redact
 
 
@@ -70,6 +73,8 @@ def explain(error: Exception) -> MemsyncError:
     """Converts any exception, once, at the boundary where a person or an agent will read it."""
     if isinstance(error, MemsyncError):
         return error
+    if os.environ.get("DSH_MEMSYNC_DEBUG"):
+        traceback.print_exception(error)
     if isinstance(error, OSError):
         where = f" at {error.filename}" if error.filename else ""
         return MemsyncError(f"{error.strerror or error}{where}. Fix that, then run the command again.")

@@ -31,7 +31,7 @@ class Folder:
     def state(self) -> Path:
         return self.config.dir / STATE_DIR
 
-    def read(self, path: str) -> Content | None:
+    def read(self, path: str, most: int = -1) -> Content | None:
         """None when no file is there. Raises OSError rather than follow a symlink or open a device."""
         at = str(self.root)
         for part in path.split("/"):
@@ -48,7 +48,7 @@ class Folder:
             raise OSError(errno.EINVAL, "not a regular file", at)
         try:
             with open(at, "rb") as file:
-                return Content(file.read(), stat.S_IMODE(mode))
+                return Content(file.read(most), stat.S_IMODE(mode))
         except FileNotFoundError:
             return None
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from dsh_memsync.errors import UsageError
 from dsh_memsync.store import header, notes
+from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import slug, stamp
 
 MAX_TEXT_BYTES = 1_000_000
@@ -17,6 +18,7 @@ TRANSCRIPT_PATTERN = "/inbox/[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
 _DROP_NAME = re.compile(r"inbox/(?!(?i:readme\.md)$)[^/]+\.(?i:md|txt)")
 _DATED_NAME = re.compile(r"(?i:inbox)/\d{4}-\d\d-\d\d[^/]*")
 _FIRST_TURN = re.compile(r"\ufeff?\s*+##\s*+\d\d?:\d\d\s*+·")
+_START_BYTES = 4096
 
 
 def is_drop_name(path: str) -> bool:
@@ -34,6 +36,12 @@ def is_transcript(path: str, data: bytes) -> bool:
         return False
     text = notes.decode(data)
     return text is None or bool(_FIRST_TURN.match(text))
+
+
+def is_transcript_in(folder: Folder, path: str) -> bool:
+    """Reads only the start: a transcript can be megabytes long, and every scan meets it."""
+    start = folder.read(path, _START_BYTES) if is_dated(path) else None
+    return bool(start and _FIRST_TURN.match(start.data.decode(errors="replace")))
 
 
 def is_blank(data: bytes) -> bool:

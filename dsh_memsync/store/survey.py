@@ -35,7 +35,7 @@ def drops_in(folder: Folder) -> dict[str, bytes]:
     for path, _ in folder.files_in("inbox"):
         if inbox.is_drop_name(path) and not is_never(path):
             with contextlib.suppress(OSError):
-                data = folder.read_bytes(path)
+                data = None if inbox.is_transcript_in(folder, path) else folder.read_bytes(path)
                 if data and inbox.is_drop(path, data):
                     found[path] = data
     return found

@@ -10,6 +10,7 @@ This cannot help a program that read the file before the swap and saves all of i
 import contextlib
 import errno
 import os
+import stat
 import sys
 import time
 import uuid
@@ -18,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from dsh_memsync.durable import write_unflushed
+from dsh_memsync.durable import write_file, write_unflushed
 from dsh_memsync.store.folder import Folder
 
 GRACE_SECONDS = 2.0
@@ -57,6 +58,15 @@ class Swapper:
     @property
     def is_watching(self) -> bool:
         return bool(self._open) or any(self._kept.glob("*.seen"))
+
+    def write(self, path: str, data: bytes, seen: bytes | None) -> None:
+        """Puts `data` at `path`, where `seen` was just read. The file keeps its permissions."""
+        if data != seen:
+            staged = self._kept.with_name("replacement")
+            mode = None if seen is None else stat.S_IMODE((self._root / path).stat().st_mode)
+            staged.unlink(missing_ok=True)
+            write_file(staged, data, mode)
+            self.put(path, staged, seen)
 
     def put(self, path: str, staged: Path, seen: bytes | None) -> None:
         """Moves `staged`, a flushed file, to `path`, where `seen` was just read."""

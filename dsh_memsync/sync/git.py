@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, BinaryIO, cast
 
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or the import fails when git is not on PATH
 
@@ -148,7 +148,7 @@ class Git:
         try:
             with _without_unwanted_variables():
                 # A session of its own has no terminal for ssh to prompt on, and can be ended as a whole.
-                handle = self._git.execute(  # type: ignore[call-overload]
+                handle: Any = self._git.execute(
                     [
                         os.path.expanduser(self._config.git_bin),
                         "-C",
@@ -157,7 +157,7 @@ class Git:
                         *arguments,
                     ],
                     as_process=True,
-                    istream=stdin,
+                    istream=cast(BinaryIO | None, stdin),
                     env=self._environment,
                     start_new_session=True,
                 )

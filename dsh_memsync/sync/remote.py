@@ -89,6 +89,10 @@ class Remote:
                 branches[name.removeprefix("refs/heads/")] = value
         return Advertised(branches, default)
 
+    def has_moved(self) -> bool:
+        """Whether the remote's tip is another than when we last spoke to it. Writes nothing."""
+        return self.advertised().branches.get(self._clone.branch) != self._clone.fetched
+
     def fetch(self) -> str | None:
         """The remote's tip, now stored here; None when it has no such branch yet."""
         clone = self._clone

@@ -26,10 +26,8 @@ def _in_any_spelling(merge: Callable[[str, str, str], str], base: str | None, ou
     if base in (ours, theirs) or ours == theirs:
         return theirs if ours == base else ours
     merged = merge(_plain(base or ""), _plain(ours), _plain(theirs))
-    bom, newline = (
-        ours_is if base and theirs_is == base_is else theirs_is
-        for base_is, ours_is, theirs_is in zip(*map(_spelling, (base or "", ours, theirs)), strict=True)
-    )
+    spellings = zip(_spelling(base or ""), _spelling(ours), _spelling(theirs), strict=True)
+    bom, newline = (mine if base and other == before else other for before, mine, other in spellings)
     return bom + merged.replace("\n", newline)
 
 

@@ -1,0 +1,211 @@
+"""Step 4 of a cycle: brings the folder to a new commit without overwriting an edit.
+
+Every incoming file is staged and the plan is recorded before the first one is swapped in, and the branch
+moves last. A staged file that still exists has not been swapped in, so the next cycle can finish the job.
+Use it under the write lock.
+"""
+
+import contextlib
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from dsh_memsync.durable import flush, flush_folders, write_unflushed
+from dsh_memsync.errors import name_some
+from dsh_memsync.store import inbox
+from dsh_memsync.store.folder import Content
+from dsh_memsync.store.scope import INDEX, Scope, scope_of
+from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.store.swap import Swapper
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.deferred import Deferred, read_deferred, write_deferred
+from dsh_memsync.sync.folding import fold_into, read_files
+from dsh_memsync.sync.merge import identity, twins
+from dsh_memsync.sync.objects import EXECUTABLE, Change, Entry, holds
+
+log = logging.getLogger(__name__)
+
+_PROGRESS_EVERY = 500
+
+
+@dataclass(frozen=True)
+class _Step:
+    number: int
+    path: str
+    old: str | None
+    """The version that the folder has, unless someone edited it."""
+    new: str | None
+    executable: bool
+
+
+@dataclass(frozen=True)
+class _Plan:
+    start: str | None
+    target: str
+    steps: list[_Step]
+
+
+def _oid(entry: Entry | None) -> str | None:
+    return entry.oid if entry and entry.is_file else None
+
+
+class Checkout:
+    def __init__(self, clone: Clone, swapper: Swapper) -> None:
+        self._clone = clone
+        self._folder = clone.folder
+        self._swapper = swapper
+        self._stage = clone.folder.state / "checkout"
+        self._plan_file = self._stage / "plan.json"
+
+    def finish_interrupted(self) -> None:
+        plan = read_record(
+            self._plan_file, lambda start, target, steps: _Plan(start, target, [_Step(*s) for s in steps])
+        )
+        if plan and plan.start == self._clone.head:
+            log.warning("Finishing a pull that was interrupted.")
+            self._carry_out(plan, self._clone.history.diff(plan.start, plan.target))
+        shutil.rmtree(self._stage, ignore_errors=True)
+
+    def to(self, target: str | None) -> list[str]:
+        """Returns the paths that differ in `target`. Files that could not be written earlier are tried again."""
+        if target is None:
+            return []
+        changes = self._clone.history.diff(self._clone.head, target)
+        steps = self._steps(changes, target)
+        if steps or target != self._clone.head:
+            plan = _Plan(self._clone.head, target, self._staged(steps))
+            rows = [astuple(step) for step in plan.steps]
+            write_record(self._plan_file, {"start": plan.start, "target": target, "steps": rows})
+            self._carry_out(plan, changes)
+            self._plan_file.unlink()
+            shutil.rmtree(self._stage, ignore_errors=True)
+        return [change.path for change in changes if change.path != INDEX]
+
+    def _steps(self, changes: Sequence[Change], target: str) -> list[_Step]:
+        config, deferred = self._clone.config, read_deferred(self._clone)
+        retried = [path for path in deferred if scope_of(path, config) is not Scope.EXCLUDED]
+        tree = self._clone.history.files(target) if retried else {}
+        wanted = {path: Change(path, None, tree.get(path)) for path in retried} | {c.path: c for c in changes}
+        steps = []
+        for number, (path, change) in enumerate(wanted.items()):
+            old, new = deferred[path].base if path in deferred else _oid(change.old), _oid(change.new)
+            # The index is derived, so it stays when the repository stops tracking it.
+            if scope_of(path, config) is not Scope.NEVER and (new or path != INDEX):
+                steps.append(
+                    _Step(number, path, old, new, bool(change.new and change.new.mode == EXECUTABLE))
+                )
+        return steps
+
+    def _file(self, step: _Step) -> Path:
+        return self._stage / str(step.number)
+
+    def _is_excluded(self, step: _Step) -> bool:
+        return scope_of(step.path, self._clone.config) is Scope.EXCLUDED
+
+    def _staged(self, steps: list[_Step]) -> list[_Step]:
+        self._stage.mkdir(exist_ok=True)
+        writes = [step for step in steps if step.new and not self._is_excluded(step)]
+        incoming = self._clone.history.stream([step.new for step in writes if step.new])
+        transcripts = set()
+        for step, data in zip(self._counted(writes, "Reading"), incoming, strict=True):
+            if inbox.is_transcript(step.path, data):
+                transcripts.add(step)
+            else:
+                write_unflushed(self._file(step), data, 0o777 if step.executable else None)
+        flush([self._file(step) for step in writes if step not in transcripts])
+        return [step for step in steps if step not in transcripts]
+
+    def _counted(self, steps: Sequence[_Step], verb: str) -> Iterator[_Step]:
+        for done, step in enumerate(steps, 1):
+            self._clone.pulse.alive()
+            if len(steps) > _PROGRESS_EVERY and (done % _PROGRESS_EVERY == 0 or done == len(steps)):
+                self._clone.pulse.progress(f"{verb} files: {done * 100 // len(steps)}% ({done}/{len(steps)})")
+            yield step
+
+    def _carry_out(self, plan: _Plan, changes: Sequence[Change]) -> None:
+        earlier = read_deferred(self._clone)
+        left = {
+            step.path: Deferred(step.old, "it is excluded") for step in plan.steps if self._is_excluded(step)
+        }
+        steps = [s for s in plan.steps if s.path not in left and (s.new is None or self._file(s).exists())]
+        found: dict[str, Content | None] = {}
+        for step in steps:
+            with self._deferring([step], left):
+                found[step.path] = self._read(step)
+        steps = [step for step in steps if step.path not in left]
+        edited = {identity(step.path) for step in steps if _is_edited(step, found[step.path])}
+
+        # Deletions go first: a folder may take a file's name, or a name may change only in letter case.
+        plain = sorted((s for s in steps if identity(s.path) not in edited), key=lambda s: s.new is not None)
+        for step in self._counted(plain, "Writing"):
+            with self._deferring([step], left):
+                self._swap(step, found[step.path])
+        self._fold([step for step in steps if identity(step.path) in edited], plan.start, left)
+        flush_folders({(self._folder.root / step.path).parent for step in steps})
+
+        if stuck := [path for path in left if path not in earlier and left[path].reason != "it is excluded"]:
+            log.warning("Could not write %s. Run `dsh-memsync status`.", name_some(stuck))
+        planned = {step.path for step in plan.steps}
+        write_deferred(self._clone, {path: d for path, d in earlier.items() if path not in planned} | left)
+        self._clone.index_from_history(changes)
+        self._clone.move_branch(plan.target)
+
+    @contextlib.contextmanager
+    def _deferring(self, steps: Sequence[_Step], left: dict[str, Deferred]) -> Iterator[None]:
+        """One file that cannot be written never stops the rest."""
+        try:
+            yield
+        except OSError as error:
+            reason = f"the incoming version cannot be written: {error.strerror}. Fix that, and it syncs."
+            left |= {step.path: Deferred(step.old, reason) for step in steps}
+
+    def _read(self, step: _Step) -> Content | None:
+        if step.new and inbox.is_transcript_in(self._folder, step.path):
+            raise FileExistsError(0, "a transcript has that name here")
+        return self._folder.read(step.path)
+
+    def _swap(self, step: _Step, found: Content | None) -> None:
+        if step.new is None:
+            if found:
+                self._swapper.remove(step.path, found.data)
+            return
+        arrived = bool(found and holds(step.new, found.data))
+        if found:
+            plain = found.mode & ~0o111
+            mode = plain | (plain & 0o444) >> 2 if step.executable else plain
+            with contextlib.suppress(OSError):  # FAT has no permissions
+                os.chmod(self._folder.root / step.path if arrived else self._file(step), mode)
+        if arrived:
+            self._file(step).unlink()
+        else:
+            self._swapper.put(step.path, self._file(step), found and found.data)
+
+    def _fold(self, steps: Sequence[_Step], start: str | None, left: dict[str, Deferred]) -> None:
+        if not steps:
+            return
+        groups: dict[str, list[_Step]] = {}
+        for step in steps:
+            groups.setdefault(identity(step.path), []).append(step)
+        notes = self._clone.history.files(start, "notes")
+        oids = {path: _oid(notes.get(path)) for name in groups for path in twins(name)}
+        oids |= {step.path: step.old for step in steps}
+        stored = self._clone.history.read(oid for oid in oids.values() if oid)
+        for name, group in groups.items():
+            self._clone.pulse.alive()
+            with self._deferring(group, left):
+                base = {path: stored[oid] for path in twins(name) if (oid := oids[path])}
+                theirs = {path: data for path, data in base.items() if all(s.path != path for s in group)}
+                theirs |= {step.path: self._file(step).read_bytes() for step in group if step.new}
+                ours = read_files(self._folder, twins(name))
+                fold_into(self._folder, self._swapper, base, ours, theirs, ours)
+                for step in group:
+                    self._file(step).unlink(missing_ok=True)
+
+
+def _is_edited(step: _Step, found: Content | None) -> bool:
+    """A note that is missing may have been moved to the archive, so that counts as an edit too."""
+    data = found and found.data
+    return step.path != INDEX and not holds(step.old, data) and (data is None or not holds(step.new, data))

@@ -1,0 +1,49 @@
+"""Step 1 of a cycle: commits what changed in the folder."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from dsh_memsync.errors import name_some
+from dsh_memsync.store.inbox import is_drop_name
+from dsh_memsync.store.writes import pending_writes
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.objects import Blob, Change, Draft
+from dsh_memsync.sync.scan import scan
+
+log = logging.getLogger(__name__)
+
+Patience = Callable[[str], float]
+"""For how many more seconds to leave a drop alone, because someone may still be typing it."""
+
+
+@dataclass(frozen=True)
+class Committed:
+    paths: tuple[str, ...]
+    waiting: Mapping[str, float]
+
+
+def commit_changes(clone: Clone, message: str | None, patience: Patience) -> Committed:
+    """Call it under the write lock. Each tool's writes make one commit, and all other edits another."""
+    writes = pending_writes(clone.folder)
+    tools = {path: write.tool for write in writes.values() for path in write.paths}
+    found = scan(clone)
+    typed = [path for path, new in found.edits.items() if new and is_drop_name(path) and path not in tools]
+    waiting = {path: seconds for path in typed if (seconds := patience(path)) > 0}
+    edits = {path: new for path, new in found.edits.items() if path not in waiting}
+
+    by_tool: dict[str, dict[str, Blob | None]] = {}
+    # Deletions lead, so that a file and a folder of one name are never in the same tree.
+    for path in sorted(edits, key=lambda path: edits[path] is not None):
+        by_tool.setdefault("edit" if message else tools.get(path, "edit"), {})[path] = edits[path]
+    drafts = [Draft(clone.history.message(tool, message), files) for tool, files in by_tool.items()]
+    tip = clone.history.build(clone.head, drafts) if drafts else clone.head
+
+    clone.index_from_history([Change(path, found.committed[path], None) for path in edits if not edits[path]])
+    clone.index_from_folder([*found.unchanged, *(path for path in edits if edits[path])])
+    clone.move_branch(tip)
+    for record in writes:
+        record.unlink(missing_ok=True)
+    if edits:
+        log.info("Committed %s.", name_some(list(edits)))
+    return Committed(tuple(edits), waiting)

@@ -1,0 +1,33 @@
+"""Paths where the folder could not follow the branch, or was told not to.
+
+They are not scanned, so the file that is missing or old there is never committed as an edit. The record
+lives in `.git` because, unlike everything in `.memsync/`, it cannot be worked out again.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.sync.clone import Clone
+
+
+@dataclass(frozen=True)
+class Deferred:
+    base: str | None
+    """The version that the folder last got."""
+    reason: str
+
+
+def _file(clone: Clone) -> Path:
+    return clone.git_dir / "memsync-deferred.json"
+
+
+def read_deferred(clone: Clone) -> dict[str, Deferred]:
+    found = read_record(_file(clone), lambda paths: {path: Deferred(*about) for path, about in paths.items()})
+    return found or {}
+
+
+def write_deferred(clone: Clone, deferred: Mapping[str, Deferred]) -> None:
+    if deferred != read_deferred(clone):
+        write_record(_file(clone), {"paths": {path: [d.base, d.reason] for path, d in deferred.items()}})

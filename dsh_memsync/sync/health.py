@@ -1,0 +1,58 @@
+"""How the last cycles went. `status` reads it, since it may not ask the remote."""
+
+import contextlib
+import enum
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from dsh_memsync.errors import ConflictError, MemsyncError, OfflineError, PausedError
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.state import read_record, write_record
+
+
+class Trouble(enum.StrEnum):
+    NONE = "none"
+    OFFLINE = "offline"
+    CONFLICT = "conflict"
+    PAUSED = "paused"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Health:
+    last_sync: str | None = None
+    trouble: str = Trouble.NONE
+    error: str | None = None
+    conflicts: Sequence[str] = ()
+    needs_remote: bool = False
+    """Only a cycle that reaches the remote can show that this trouble is over."""
+
+
+def _file(folder: Folder) -> Path:
+    return folder.state / "health.json"
+
+
+def read_health(folder: Folder) -> Health:
+    health = read_record(_file(folder), Health) or Health()
+    return replace(health, conflicts=tuple(health.conflicts))
+
+
+def record_success(folder: Folder, *, settles_remote: bool, synced_at: str | None) -> None:
+    before = read_health(folder)
+    after = Health(before.last_sync) if settles_remote or not before.needs_remote else before
+    _update(folder, before, replace(after, last_sync=synced_at or before.last_sync))
+
+
+def record_failure(folder: Folder, error: MemsyncError, *, needs_remote: bool) -> None:
+    kinds = {OfflineError: Trouble.OFFLINE, ConflictError: Trouble.CONFLICT, PausedError: Trouble.PAUSED}
+    trouble = next((trouble for kind, trouble in kinds.items() if isinstance(error, kind)), Trouble.FAILED)
+    conflicts = error.paths if isinstance(error, ConflictError) else ()
+    before = read_health(folder)
+    with contextlib.suppress(OSError):  # a full disk must not hide the error itself
+        _update(folder, before, Health(before.last_sync, trouble, str(error), conflicts, needs_remote))
+
+
+def _update(folder: Folder, before: Health, after: Health) -> None:
+    if after != before:
+        write_record(_file(folder), asdict(after))

@@ -1,0 +1,132 @@
+"""Finds what changed in the folder, and what this device may do about each change. Writes nothing."""
+
+import errno
+import functools
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from dsh_memsync.store import inbox
+from dsh_memsync.store.scope import NEVER_PATTERNS, Scope, scope_of
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.deferred import read_deferred
+from dsh_memsync.sync.history import parse_changes
+from dsh_memsync.sync.objects import EXECUTABLE, PLAIN, Blob, Entry, holds
+from dsh_memsync.sync.setup import own_exclude_patterns
+
+
+@dataclass
+class Scan:
+    edits: dict[str, Blob | None] = field(default_factory=dict)
+    """To commit. None is a deletion."""
+    forbidden: list[str] = field(default_factory=list)
+    """Changes that this device's role may not push."""
+    held: dict[str, str] = field(default_factory=dict)
+    """Paths that cannot sync for now, and why."""
+    unchanged: list[str] = field(default_factory=list)
+    """Files that git's index doubted for nothing."""
+    outside: list[str] = field(default_factory=list)
+    """Files that are not memory and that no rule includes."""
+    warnings: list[str] = field(default_factory=list)
+    committed: dict[str, Entry | None] = field(default_factory=dict)
+    """What the branch has at each path that was looked at."""
+
+
+def scan(clone: Clone) -> Scan:
+    found = Scan(committed=_candidates(clone))
+    deferred = read_deferred(clone)
+    scanner = _Scanner(clone, found)
+    for path, old in found.committed.items():
+        clone.pulse.alive()
+        if path not in deferred:
+            scanner.look_at(path, old)
+    for path, about in deferred.items():
+        if scope_of(path, clone.config) is not Scope.EXCLUDED:
+            found.held[path] = about.reason
+    return found
+
+
+def _candidates(clone: Clone) -> dict[str, Entry | None]:
+    """git compares sizes and times, so no unchanged file is read.
+
+    The person's global ignore file is left out: it is about their code, and would hide notes.
+    """
+    ignored = [f"--exclude={pattern}" for pattern in (*own_exclude_patterns(clone), *NEVER_PATTERNS)]
+    kinds = ["--others"] if clone.head else ["--others", "--cached"]
+    new = clone.git.run("ls-files", "-z", *kinds, "--exclude-per-directory=.gitignore", *ignored).out
+    candidates: dict[str, Entry | None] = dict.fromkeys(map(os.fsdecode, new.split(b"\0")[:-1]))
+    if clone.head:
+        options = ("-z", "--no-renames", "--ignore-submodules=all")
+        changes = parse_changes(clone.git.run("diff-index", *options, clone.head, "--").out)
+        candidates |= {change.path: change.old for change in changes}
+    return candidates
+
+
+class _Scanner:
+    def __init__(self, clone: Clone, found: Scan) -> None:
+        self._clone = clone
+        self._config = clone.config
+        self._found = found
+
+    def look_at(self, path: str, old: Entry | None) -> None:
+        scope = scope_of(path.rstrip("/"), self._config)
+        if scope is Scope.NEVER and old and self._clone.folder.exists(path):
+            self._found.warnings.append(f"{path} is in the repository, but its changes never sync.")
+        if scope in (Scope.NEVER, Scope.INDEX, Scope.EXCLUDED) or (old and not old.is_file):
+            return
+        if path.endswith("/"):
+            self._found.warnings.append(f"{path} is a git repository of its own, so it does not sync.")
+            return
+        try:
+            self._compare(path, old, scope)
+        except OSError as error:
+            if error.errno == errno.ELOOP and old is None:
+                self._found.warnings.append(f"{path} is a symlink, so it does not sync.")
+            else:
+                self._found.held[path] = f"it cannot be read: {error.strerror}. Fix that, and it syncs."
+
+    def _compare(self, path: str, old: Entry | None, scope: Scope) -> None:
+        found, folder = self._found, self._clone.folder
+        if inbox.is_transcript_in(folder, path):
+            return
+        if scope is Scope.OTHER and old is None:
+            found.outside.append(path)
+            return
+        content = folder.read(path)
+        new = content and Blob(self._mode(old, content.mode), content.data)
+        if holds(old and old.oid, new and new.data) and (not old or not new or old.mode == new.mode):
+            found.unchanged += [path] if new else []
+        elif self._is_message(path, old, new):
+            if self._may_push(path, old, new):
+                found.edits[path] = new
+            else:
+                found.forbidden.append(path)
+
+    def _mode(self, old: Entry | None, permissions: int) -> str:
+        if self._clone.trusts_modes and self._config.writes_everything:
+            return EXECUTABLE if permissions & 0o100 else PLAIN
+        return old.mode if old else PLAIN
+
+    def _is_message(self, path: str, old: Entry | None, new: Blob | None) -> bool:
+        """False for the files of `inbox/` that are not meant for other devices."""
+        if new is None:
+            # A transcript that another tool pushed was never written here, so nobody deleted it.
+            stored = self._clone.history.read([old.oid])[old.oid] if old and inbox.is_dated(path) else b""
+            return not inbox.is_transcript(path, stored)
+        if inbox.is_transcript(path, new.data):
+            self._found.warnings.append(
+                f"{path} is not UTF-8 and may be a transcript, so it does not sync. Save it as UTF-8."
+            )
+            return False
+        return not (old is None and inbox.is_drop_name(path) and inbox.is_blank(new.data))
+
+    def _may_push(self, path: str, old: Entry | None, new: Blob | None) -> bool:
+        if self._config.writes_everything:
+            return True
+        if self._config.read_only or not inbox.is_drop_name(path) or (new and inbox.is_blank(new.data)):
+            return False
+        return old is None or path not in self._published
+
+    @functools.cached_property
+    def _published(self) -> Mapping[str, Entry]:
+        return self._clone.history.files(self._clone.fetched, "inbox/", deep=False)

@@ -1,0 +1,30 @@
+"""Filing the inbox under `backend: local`, where there are no commits to do it in."""
+
+from collections.abc import Collection
+
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.survey import drops_in, folder_catalog
+from dsh_memsync.store.swap import Swapper
+from dsh_memsync.sync.filing import plan_filing
+
+
+def file_in_place(folder: Folder, swapper: Swapper, left_alone: Collection[str]) -> tuple[str, ...]:
+    """Call it under the write lock. A drop is removed last, and filing it again after a kill adds nothing."""
+    drops = {path: data for path, data in drops_in(folder).items() if path not in left_alone}
+    if not drops:
+        return ()
+    paths = [path for top in ("notes", "topics", "inbox/done") for path, _ in folder.files_in(top, deep=True)]
+    seen: dict[str, bytes] = {}
+
+    def read(path: str) -> bytes:
+        return seen.setdefault(path, folder.read_bytes(path) or b"")
+
+    with folder_catalog(folder) as catalog:
+        plan = plan_filing(drops, paths, read, catalog, local_now())
+    for path, data in plan.items():
+        if data is None:
+            swapper.remove(path, drops[path])
+        else:
+            swapper.write(path, data, seen.get(path))
+    return tuple(path for path, data in plan.items() if data is None)
