@@ -75,3 +75,7 @@ class Config:
     @property
     def writes_everything(self) -> bool:
         return self.role is Role.PRIMARY and not self.read_only
+
+
+def is_termux() -> bool:
+    return "TERMUX_VERSION" in os.environ or "com.termux" in os.environ.get("PREFIX", "")

@@ -82,3 +82,8 @@ def daemon_pid(state: Path) -> int | None:
             return None
     except Timeout:
         return pid
+
+
+def lost_daemon_lock(state: Path) -> bool:
+    """For the holder: whether someone deleted `state`, and the lock with it."""
+    return not (state / "daemon.pid").exists()

@@ -12,11 +12,12 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import name_some
 from dsh_memsync.store import inbox
-from dsh_memsync.store.folder import Content
+from dsh_memsync.store.folder import Content, Folder
 from dsh_memsync.store.scope import INDEX, Scope, scope_of
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.store.swap import Swapper
@@ -29,6 +30,7 @@ from dsh_memsync.sync.objects import EXECUTABLE, Change, Entry, holds
 log = logging.getLogger(__name__)
 
 _PROGRESS_EVERY = 500
+_EXCLUDED = "it is excluded"
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,20 @@ class _Plan:
     steps: list[_Step]
 
 
+def _read_plan(start: str | None, target: str, steps: list[list[Any]]) -> _Plan:
+    return _Plan(start, target, [_Step(*step) for step in steps])
+
+
 def _oid(entry: Entry | None) -> str | None:
     return entry.oid if entry and entry.is_file else None
+
+
+def _plan_file(folder: Folder) -> Path:
+    return folder.state / "checkout" / "plan.json"
+
+
+def is_interrupted(folder: Folder) -> bool:
+    return _plan_file(folder).exists()
 
 
 class Checkout:
@@ -57,20 +71,18 @@ class Checkout:
         self._clone = clone
         self._folder = clone.folder
         self._swapper = swapper
-        self._stage = clone.folder.state / "checkout"
-        self._plan_file = self._stage / "plan.json"
+        self._plan_file = _plan_file(clone.folder)
+        self._stage = self._plan_file.parent
 
     def finish_interrupted(self) -> None:
-        plan = read_record(
-            self._plan_file, lambda start, target, steps: _Plan(start, target, [_Step(*s) for s in steps])
-        )
+        plan = read_record(self._plan_file, _read_plan)
         if plan and plan.start == self._clone.head:
             log.warning("Finishing a pull that was interrupted.")
             self._carry_out(plan, self._clone.history.diff(plan.start, plan.target))
         shutil.rmtree(self._stage, ignore_errors=True)
 
     def to(self, target: str | None) -> list[str]:
-        """Returns the paths that differ in `target`. Files that could not be written earlier are tried again."""
+        """Returns the paths that differ in `target`. Files that could not be written are tried again."""
         if target is None:
             return []
         changes = self._clone.history.diff(self._clone.head, target)
@@ -127,9 +139,7 @@ class Checkout:
 
     def _carry_out(self, plan: _Plan, changes: Sequence[Change]) -> None:
         earlier = read_deferred(self._clone)
-        left = {
-            step.path: Deferred(step.old, "it is excluded") for step in plan.steps if self._is_excluded(step)
-        }
+        left = {step.path: Deferred(step.old, _EXCLUDED) for step in plan.steps if self._is_excluded(step)}
         steps = [s for s in plan.steps if s.path not in left and (s.new is None or self._file(s).exists())]
         found: dict[str, Content | None] = {}
         for step in steps:
@@ -143,10 +153,10 @@ class Checkout:
         for step in self._counted(plain, "Writing"):
             with self._deferring([step], left):
                 self._swap(step, found[step.path])
-        self._fold([step for step in steps if identity(step.path) in edited], plan.start, left)
+        self._fold([step for step in steps if identity(step.path) in edited], plan, left)
         flush_folders({(self._folder.root / step.path).parent for step in steps})
 
-        if stuck := [path for path in left if path not in earlier and left[path].reason != "it is excluded"]:
+        if stuck := [path for path in left if path not in earlier and left[path].reason != _EXCLUDED]:
             log.warning("Could not write %s. Run `dsh-memsync status`.", name_some(stuck))
         planned = {step.path for step in plan.steps}
         write_deferred(self._clone, {path: d for path, d in earlier.items() if path not in planned} | left)
@@ -181,15 +191,16 @@ class Checkout:
         if arrived:
             self._file(step).unlink()
         else:
-            self._swapper.put(step.path, self._file(step), found and found.data)
+            self._swapper.put(step.path, self._file(step), found.data if found else None)
 
-    def _fold(self, steps: Sequence[_Step], start: str | None, left: dict[str, Deferred]) -> None:
+    def _fold(self, steps: Sequence[_Step], plan: _Plan, left: dict[str, Deferred]) -> None:
         if not steps:
             return
         groups: dict[str, list[_Step]] = {}
         for step in steps:
             groups.setdefault(identity(step.path), []).append(step)
-        notes = self._clone.history.files(start, "notes")
+        # A twin with no step here has either not changed or been swapped in already.
+        notes = self._clone.history.files(plan.target, "notes")
         oids = {path: _oid(notes.get(path)) for name in groups for path in twins(name)}
         oids |= {step.path: step.old for step in steps}
         stored = self._clone.history.read(oid for oid in oids.values() if oid)
@@ -206,6 +217,5 @@ class Checkout:
 
 
 def _is_edited(step: _Step, found: Content | None) -> bool:
-    """A note that is missing may have been moved to the archive, so that counts as an edit too."""
-    data = found and found.data
-    return step.path != INDEX and not holds(step.old, data) and (data is None or not holds(step.new, data))
+    data = found.data if found else None
+    return step.path != INDEX and not holds(step.old, data) and not holds(step.new, data)

@@ -29,7 +29,7 @@ def fold(base: Files, ours: Files, theirs: Files, config: Config, now: datetime)
         return Folded(merge_files(base, ours, theirs, lambda _: Sides(config.device, "remote")))
     result = Folded(dict(theirs))
     for path, data in ours.items():
-        if data in (base.get(path), theirs.get(path)):
+        if data in (base.get(path), theirs.get(path)) or inbox.is_blank(data):
             continue
         if inbox.is_drop_name(path) and path not in theirs:
             result.files[path] = data  # filed meanwhile, so it goes again with its new text

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def may_publish(
     change: Change, config: Config, inbox_files: Mapping[str, bytes], taken: Collection[str]
 ) -> bool:
-    """`inbox_files` holds, by id, what the change puts in `inbox/`; `taken` names the drops that are not new."""
+    """`inbox_files` holds the dated files by id; `taken` names the drops that are not new."""
     path, new, scope = change.path, change.new, scope_of(change.path, config)
     data = inbox_files.get(new.oid, b"") if new else b""
     if new and (not new.is_file or scope in (Scope.NEVER, Scope.EXCLUDED) or inbox.is_transcript(path, data)):

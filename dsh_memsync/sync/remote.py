@@ -1,5 +1,6 @@
 """Speaking to the remote, and saying which way it failed."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -91,7 +92,12 @@ class Remote:
 
     def has_moved(self) -> bool:
         """Whether the remote's tip is another than when we last spoke to it. Writes nothing."""
-        return self.advertised().branches.get(self._clone.branch) != self._clone.fetched
+        clone = self._clone
+        if self.local:
+            with contextlib.suppress(OSError):  # git packs refs now and then, and the file goes
+                tip = (self.local / "refs" / "heads" / clone.branch).read_bytes()
+                return os.fsdecode(tip.strip()) != clone.fetched
+        return self.advertised().branches.get(clone.branch) != clone.fetched
 
     def fetch(self) -> str | None:
         """The remote's tip, now stored here; None when it has no such branch yet."""

@@ -93,8 +93,8 @@ class _Scanner:
             found.outside.append(path)
             return
         content = folder.read(path)
-        new = content and Blob(self._mode(old, content.mode), content.data)
-        if holds(old and old.oid, new and new.data) and (not old or not new or old.mode == new.mode):
+        new = Blob(self._mode(old, content.mode), content.data) if content else None
+        if (old.mode == new.mode and holds(old.oid, new.data)) if old and new else old is new:
             found.unchanged += [path] if new else []
         elif self._is_message(path, old, new):
             if self._may_push(path, old, new):

@@ -1,0 +1,69 @@
+"""What the outside tells the daemon (hints and signals), and what the daemon tells it while it works."""
+
+import logging
+import math
+import os
+import queue
+import signal
+import time
+
+from dsh_memsync.daemon.notify import Notifier
+from dsh_memsync.daemon.watcher import Hint
+from dsh_memsync.sync.pulse import Pulse
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_FINISH = 3.0
+_SECONDS_BETWEEN_PROGRESS = 5.0
+
+
+class OutOfTime(BaseException):
+    """Ends a cycle that waits for the remote while the daemon stops. It is no failure, so no cycle catches it."""
+
+
+class Control(Pulse):
+    def __init__(self) -> None:
+        self.notifier = Notifier(os.environ)
+        self.hints: queue.SimpleQueue[Hint] = queue.SimpleQueue()
+        self.stopping = False
+        self._deadline = math.inf
+        self._next_progress = 0.0
+
+    def stop_on_signals(self) -> None:
+        for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK"):
+            number = getattr(signal, name, None)
+            # Under nohup, a hang-up is meant to be ignored.
+            if number and not (name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN):
+                signal.signal(number, self._stop)
+
+    def _stop(self, *_: object) -> None:
+        if not self.stopping:
+            self.stopping = True
+            self.allow_one_short_step()
+        self.hints.put(Hint.WAKE)
+
+    def allow_one_short_step(self) -> None:
+        self._deadline = time.monotonic() + _SECONDS_TO_FINISH
+
+    def collect(self, seconds: float) -> set[Hint]:
+        """Waits up to `seconds` for a hint, and returns all that have come."""
+        self.alive()
+        self._next_progress = time.monotonic() + seconds + 1
+        try:
+            hints = {self.hints.get(timeout=max(0, min(seconds, self.notifier.interval or seconds)))}
+        except queue.Empty:
+            return set()
+        return hints | {self.hints.get() for _ in range(self.hints.qsize())}
+
+    def alive(self) -> None:
+        self.notifier.alive()
+
+    def waiting(self) -> None:
+        self.alive()
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
+    def progress(self, text: str) -> None:
+        if text and time.monotonic() > self._next_progress:
+            self._next_progress = time.monotonic() + _SECONDS_BETWEEN_PROGRESS
+            log.info("%s", text)

@@ -1,0 +1,167 @@
+"""The watch loop."""
+
+import contextlib
+import logging
+import os
+import time
+
+from dsh_memsync.config import Source
+from dsh_memsync.daemon.control import Control, OutOfTime
+from dsh_memsync.daemon.log import logging_to
+from dsh_memsync.daemon.reload import LiveConfig
+from dsh_memsync.daemon.report import log_path, report_first_cycle
+from dsh_memsync.daemon.schedule import RESCAN_SECONDS, CycleDue, Schedule
+from dsh_memsync.daemon.stillness import Stillness
+from dsh_memsync.daemon.watcher import Hint, Watcher
+from dsh_memsync.errors import MemsyncError
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.locks import daemon_lock, lost_daemon_lock
+from dsh_memsync.store.notices import post_notices
+from dsh_memsync.store.swap import GRACE_SECONDS, Swapper
+from dsh_memsync.sync.cycle import Outcome, Request, run_cycle
+from dsh_memsync.sync.remote import Remote
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 5.0
+# A wait that overruns by this much, or a wall clock that jumps as far, means that the machine slept.
+_SLEPT_SECONDS = 3.0
+
+
+def run_daemon(source: Source, git_bin: str | None = None) -> None:
+    """Returns when a signal asks it to stop."""
+    live, control = LiveConfig(source, git_bin), Control()
+    control.stop_on_signals()
+    while not control.stopping:
+        folder = Folder(live.current)
+        folder.state.mkdir(parents=True, exist_ok=True)
+        with daemon_lock(folder.state), logging_to(log_path(live.current)):
+            _Loop(live, control).run()
+
+
+class _Loop:
+    """Serves one folder. It ends when the daemon stops, `dir` changes or `.memsync/` is deleted."""
+
+    def __init__(self, live: LiveConfig, control: Control) -> None:
+        self._live = live
+        self._control = control
+        self._folder = Folder(live.current)
+        self._swapper = Swapper(self._folder)
+        self._stillness = Stillness(self._folder.root)
+        self._schedule = Schedule(live.current, time.monotonic())
+        self._watcher = Watcher(control.hints.put)
+        self._rewatch_at = 0.0
+        self._remote: Remote | None = None
+        self._error: str | None = None
+        self._has_reported = False
+
+    def run(self) -> None:
+        config = self._folder.config
+        log.info("Watching %s as %s (%s), pid %d.", config.dir, config.device, config.role, os.getpid())
+        for warning in config.warnings:
+            log.warning("%s", warning)
+        self._control.notifier.ready()
+        with contextlib.suppress(OutOfTime):
+            while not self._control.stopping and self._follows_config():
+                self._work()
+                self._wait()
+        self._watcher.stop()
+        if self._control.stopping:
+            self._finish()
+
+    def _follows_config(self) -> bool:
+        if self._live.refresh():
+            if self._live.current.dir != self._folder.root:
+                return False
+            self._folder = Folder(self._live.current)
+            self._schedule.config = self._live.current
+            self._schedule.sync_now(time.monotonic())
+        return not lost_daemon_lock(self._folder.state)
+
+    def _wait(self) -> None:
+        start, wall = time.monotonic(), time.time()
+        seconds = max(0, min(self._schedule.next_due() - start, _TICK_SECONDS))
+        hints = self._control.collect(seconds)
+        now, schedule = time.monotonic(), self._schedule
+        if now - start > seconds + _SLEPT_SECONDS or abs(time.time() - wall - (now - start)) > _SLEPT_SECONDS:
+            schedule.sync_now(now)
+        if Hint.REWATCH in hints or (self._rewatch_at > now and self._watcher.is_stale):
+            self._rewatch_at = now
+            schedule.remote_stirred(now)
+            hints.add(Hint.CHANGE)
+        if Hint.CHANGE in hints:
+            schedule.changed(now)
+        if Hint.INDEX in hints:  # mostly our own rewrite, which must not count as a stream of edits
+            schedule.look_again(now + 1)
+        if Hint.WRITE in hints:
+            schedule.look_again(now)
+        if Hint.REMOTE in hints:
+            schedule.remote_stirred(now)
+
+    def _work(self) -> None:
+        if self._schedule.poll_is_due(time.monotonic()):
+            try:
+                moved = self._remote is None or self._remote.has_moved()
+            except (MemsyncError, OSError):
+                moved = True  # the cycle meets the same trouble, and records it
+            self._schedule.polled(time.monotonic(), moved=moved)
+        if due := self._schedule.take_cycle(time.monotonic()):
+            if time.monotonic() >= self._rewatch_at:
+                self._watch()
+            self._cycle(due)
+
+    def _watch(self) -> None:
+        before = self._watcher.problem
+        self._watcher.watch(self._folder, self._remote.local if self._remote else None)
+        problem = self._watcher.problem
+        self._rewatch_at = time.monotonic() + RESCAN_SECONDS if problem else float("inf")
+        notice = (
+            f"File events are not available ({problem}), so changes are found by polling. On Linux, raise "
+            "fs.inotify.max_user_watches and fs.inotify.max_user_instances with sysctl."
+        )
+        if problem and not before:
+            log.warning("%s", notice)
+        with contextlib.suppress(OSError):
+            post_notices(self._folder.state, [notice] if problem else [])
+
+    def _cycle(self, due: CycleDue) -> None:
+        request = Request(pull=due.pull, push=due.push, patience=self._stillness.seconds_left)
+        outcome = run_cycle(self._folder, self._swapper, request, self._control)
+        now, schedule = time.monotonic(), self._schedule
+        schedule.ended(now, outcome)
+        if outcome.remote:
+            if outcome.remote.local != (self._remote and self._remote.local):
+                self._rewatch_at = now
+                schedule.look_again(now)
+                schedule.remote_stirred(now)
+            self._remote = outcome.remote
+        if self._watcher.problem:
+            schedule.look_again(now + min(self._folder.config.poll_seconds, _TICK_SECONDS))
+        if not outcome.error and self._swapper.is_watching:
+            schedule.look_again(now + GRACE_SECONDS / 2 + 0.05)
+        self._report(outcome)
+
+    def _report(self, outcome: Outcome) -> None:
+        """Trouble is logged when it starts and when it ends, not at every retry."""
+        error = str(outcome.error) if outcome.error else None
+        if error and error != self._error:
+            log.error("%s", error)
+        if error:
+            self._error = error
+        elif self._error and (outcome.reached_remote or not outcome.remote):
+            log.info("Syncing again.")
+            self._error = None
+        if not self._has_reported:
+            self._has_reported = True
+            with contextlib.suppress(OSError):
+                report_first_cycle(self._folder.config, error)
+
+    def _finish(self) -> None:
+        self._control.notifier.stopping()
+        self._control.allow_one_short_step()
+        request = Request(pull=False, push=self._folder.config.auto_push)
+        try:
+            self._report(run_cycle(self._folder, self._swapper, request, self._control))
+        except OutOfTime:
+            log.warning("There was no time to push. The next start does it.")
+        log.info("Stopped.")

@@ -1,0 +1,46 @@
+"""The configuration of a running daemon."""
+
+import logging
+from dataclasses import replace
+
+from dsh_memsync.config import Config, Source, load
+from dsh_memsync.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+
+class LiveConfig:
+    def __init__(self, source: Source, git_bin: str | None) -> None:
+        """`git_bin` is where `service install` found git, since a service has a bare PATH."""
+        self._source = source
+        self._git_bin = git_bin
+        self._version = self._file_version()
+        self.current = self._load()
+
+    def _load(self) -> Config:
+        config = load(self._source)
+        return replace(config, git_bin=self._git_bin) if self._git_bin and config.git_bin == "git" else config
+
+    def _file_version(self) -> tuple[int, int, int] | None:
+        try:
+            found = self._source.file.stat()
+        except OSError:
+            return None
+        return found.st_mtime_ns, found.st_ino, found.st_size
+
+    def refresh(self) -> bool:
+        """Whether it changed. A wrong file changes nothing."""
+        version = self._file_version()
+        # Editors remove or empty a file to save it, and the defaults would make a child a primary.
+        if version == self._version or version is None or version[2] == 0:
+            return False
+        self._version = version
+        try:
+            config = self._load()
+        except ConfigError as error:
+            log.error("%s The last good configuration stays in force.", error)
+            return False
+        changed, self.current = config != self.current, config
+        if changed:
+            log.info("Reloaded %s.", self._source.file)
+        return changed

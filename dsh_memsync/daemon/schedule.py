@@ -1,0 +1,134 @@
+"""When the next cycle or poll is due. Pure: every method is given the time."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+from dsh_memsync.config import Config
+from dsh_memsync.errors import CredentialsError
+from dsh_memsync.sync.cycle import Outcome
+
+MOST_DEBOUNCE = 5.0
+RESCAN_SECONDS = 300.0
+MOST_BACKOFF = 60.0
+MOST_BACKOFF_WHEN_REFUSED = 900.0
+ACTIVE_SECONDS = 600.0
+
+# Edits this close together are a stream, and one that lasts longer than the lead-in slows the commits.
+_STREAM_GAP = 1.0
+_STREAM_LEAD_IN = 3.0
+
+
+@dataclass(frozen=True)
+class CycleDue:
+    pull: bool
+    push: bool
+
+
+class Schedule:
+    def __init__(self, config: Config, now: float) -> None:
+        self.config = config
+        self._change_due = self._push_due = self._follow_up = math.inf
+        self._first_change: float | None = None
+        self._stream_start, self._last_change = now, -math.inf
+        self._retry_at: float | None = now
+        """While set, the remote is left alone until then, and is then tried."""
+        self._backoff = 0.0
+        self._failed_at_remote = False
+        self._last_activity = self._last_cycle = now
+        self._poll_due = math.inf
+        self._remote_moved = False
+        self._pushes: deque[float] = deque()
+
+    def changed(self, now: float) -> None:
+        """A file changed. The wait grows while more follow, but no edit waits for more than five seconds."""
+        if now - self._last_change > _STREAM_GAP:
+            self._stream_start = now
+        self._last_change = now
+        if self._first_change is None:
+            self._first_change = now
+        growth = max((now - self._first_change) / 2, (now - self._stream_start - _STREAM_LEAD_IN) / 5)
+        latest = self._first_change + max(MOST_DEBOUNCE, self.config.debounce_seconds)
+        self._change_due = min(now + self.config.debounce_seconds + growth, latest)
+
+    def look_again(self, at: float) -> None:
+        self._follow_up = min(self._follow_up, at)
+
+    def sync_now(self, now: float) -> None:
+        """After sleep or a new configuration, whatever was wrong may be right again."""
+        self._retry_at, self._backoff = now, 0.0
+
+    def remote_stirred(self, now: float) -> None:
+        """Our own pushes stir the remote too, so this asks for a poll and not for a cycle."""
+        if self._retry_at is not None:
+            self._retry_at = min(self._retry_at, now + 1)
+        elif self.config.auto_pull:
+            self._poll_due = now
+
+    def polled(self, now: float, *, moved: bool) -> None:
+        self._remote_moved = moved
+        self._poll_due = now + self._poll_interval(now)
+
+    def poll_is_due(self, now: float) -> bool:
+        return now >= self._poll_due
+
+    def next_due(self) -> float:
+        return min(self._poll_due, self._cycle_due())
+
+    def _cycle_due(self) -> float:
+        if self._remote_moved:
+            return -math.inf
+        retry = math.inf if self._retry_at is None else self._retry_at
+        return min(
+            self._change_due, self._push_due, self._follow_up, retry, self._last_cycle + RESCAN_SECONDS
+        )
+
+    def take_cycle(self, now: float) -> CycleDue | None:
+        if now < self._cycle_due():
+            return None
+        retries = self._retry_at is not None and now >= self._retry_at
+        keeps_off = self._retry_at is not None and not retries and self._failed_at_remote
+        pull = self.config.auto_pull and (retries or self._remote_moved)
+        self._change_due = self._push_due = self._follow_up = math.inf
+        self._first_change, self._remote_moved = None, False
+        if retries:
+            self._retry_at = None
+        return CycleDue(pull, self.config.auto_push and not keeps_off and now >= self._next_push(now))
+
+    def ended(self, now: float, outcome: Outcome) -> None:
+        self._last_cycle = now
+        if outcome.did_something:
+            self._last_activity = now
+        if outcome.pushed and outcome.remote and not outcome.remote.local:
+            self._pushes.append(now)
+        if outcome.waiting:
+            self.look_again(now + min(outcome.waiting.values()))
+        if outcome.error:
+            self._failed(now, outcome)
+        elif self._retry_at is None:
+            self._backoff = 0.0
+            if outcome.has_work_for_remote and self.config.auto_push:
+                self._push_due = max(now, self._next_push(now))
+        elif not self._failed_at_remote:
+            self.sync_now(now)
+        if self._retry_at is not None or not outcome.remote or not self.config.auto_pull:
+            self._poll_due = math.inf
+        else:
+            self._poll_due = min(self._poll_due, now + self._poll_interval(now))
+
+    def _failed(self, now: float, outcome: Outcome) -> None:
+        if self._retry_at is not None and not outcome.failed_at_remote:
+            return  # an edit ran into the same trouble ahead of the retry
+        most = MOST_BACKOFF_WHEN_REFUSED if isinstance(outcome.error, CredentialsError) else MOST_BACKOFF
+        self._backoff = min(max(1.0, self._backoff * 2), most)
+        self._retry_at, self._failed_at_remote = now + self._backoff, outcome.failed_at_remote
+
+    def _poll_interval(self, now: float) -> float:
+        is_active = now - self._last_activity < ACTIVE_SECONDS
+        return self.config.poll_seconds if is_active else self.config.idle_poll_seconds
+
+    def _next_push(self, now: float) -> float:
+        while self._pushes and self._pushes[0] + 60 <= now:
+            self._pushes.popleft()
+        most = self.config.max_pushes_per_minute
+        return self._pushes[-most] + 60 if len(self._pushes) >= most else now

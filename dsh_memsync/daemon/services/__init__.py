@@ -1,0 +1,1 @@
+"""Keeping the daemon running, with one file for each system's service manager."""

@@ -1,0 +1,88 @@
+"""A status and a cycle's outcome in a few lines, for people and for the agent."""
+
+from dsh_memsync.config import Config
+from dsh_memsync.store.dates import parse_date
+from dsh_memsync.sync.cycle import Outcome
+from dsh_memsync.sync.status import State, Status
+
+_MOST_LINES = 20
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def describe_status(status: Status) -> str:
+    config = status.config
+    role = f"{config.role}, readOnly" if config.read_only else config.role
+    daemon = f"running as pid {status.daemon}"
+    if not status.daemon:
+        daemon = "not running. Run `dsh-memsync run`, or `dsh-memsync service install`."
+    lines = [
+        f"{status.state}: {_headline(status)}",
+        f"device: {config.device} ({role})",
+        f"folder: {config.dir}",
+    ]
+    if status.remote:
+        lines.append(f"remote: {status.remote}" + (f" ({status.branch})" if status.branch else ""))
+    if moment := parse_date(status.health.last_sync or ""):
+        lines.append(f"last sync: {moment.astimezone():%Y-%m-%d %H:%M:%S}")
+    lines.append(f"daemon: {daemon}")
+    if status.inbox:
+        lines.append(f"inbox: {count(status.inbox, 'drop')} not filed yet")
+    if status.error and status.state is State.LOCAL:
+        lines.append(f"error: {status.error}")
+    return "\n".join([*lines, *decisions(status), *_some("warning", status.warnings)])
+
+
+def decisions(status: Status) -> list[str]:
+    blocks = [
+        f"{path} holds more than one version. Edit it, or run `dsh-memsync resolve PATH --keep DEVICE|both`."
+        for path in status.blocks
+    ]
+    held = [f"{path}: {reason}" for path, reason in sorted(status.held.items())]
+    return [*_some("conflict", blocks), *_some("held", held)]
+
+
+def _some(label: str, lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    rest = [f"{more} more. Run `dsh-memsync status --json` for all."] if more > 0 else []
+    return [f"{label}: {line}" for line in (*lines[:_MOST_LINES], *rest)]
+
+
+def _headline(status: Status) -> str:
+    if status.state is State.LOCAL:
+        if not status.config.uses_git:
+            return "backend is local, so git is not used and nothing leaves this device."
+        return "no remote is set, so nothing leaves this device. Run `dsh-memsync init REMOTE` to add one."
+    if status.error:
+        return status.error
+    if status.state is State.SYNCED:
+        return "this device and the remote agree" + (", apart from what is held." if status.held else ".")
+    amounts = (
+        (status.uncommitted, "changed file", "to commit"),
+        (status.ahead, "commit", "to push"),
+        (status.behind, "commit", "to check out"),
+    )
+    work = ", ".join(f"{count(number, noun)} {what}" for number, noun, what in amounts if number)
+    is_automatic = status.daemon and (status.config.auto_push or not status.ahead)
+    advice = "The daemon is on it." if is_automatic else "Run `dsh-memsync sync`."
+    return f"{work or 'the remote has not been reached yet'}. {advice}"
+
+
+def describe_outcome(outcome: Outcome, config: Config) -> str:
+    done = [
+        f"{verb} {count(len(set(paths)), noun)}"
+        for verb, paths, noun in (
+            ("committed", outcome.committed, "file"),
+            ("pulled", outcome.pulled, "file"),
+            ("filed", outcome.filed, "drop"),
+        )
+        if paths
+    ]
+    done += ["pushed"] * outcome.pushed + ["rebuilt index.json"] * outcome.healed_index
+    text = ", ".join(done) or "nothing to do"
+    text = f"{text[0].upper()}{text[1:]}."
+    if outcome.remote is None:
+        return f"{text} {'No remote is set' if config.uses_git else 'backend is local'}, so nothing was sent."
+    return text

@@ -1,0 +1,195 @@
+"""Whether this device is in sync, worked out from the folder alone."""
+
+import enum
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from dsh_memsync.config import Config
+from dsh_memsync.errors import PausedError, name_some
+from dsh_memsync.redact import redact
+from dsh_memsync.store import notes
+from dsh_memsync.store.dates import format_date
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.locks import daemon_pid, write_lock
+from dsh_memsync.store.notices import read_notices
+from dsh_memsync.store.scope import Scope, scope_of
+from dsh_memsync.store.survey import drops_in, folder_catalog
+from dsh_memsync.sync.checkout import is_interrupted
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.health import Health, Trouble, read_health
+from dsh_memsync.sync.merge import is_beside
+from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.scan import Scan, scan
+from dsh_memsync.sync.setup import has_repository, remote_url, require_syncable
+
+_LONG_WAIT_SECONDS = 3 * 24 * 3600
+
+
+class State(enum.StrEnum):
+    SYNCED = "synced"
+    PENDING = "pending"
+    OFFLINE = "offline"
+    CONFLICT = "conflict"
+    PAUSED = "paused"
+    LOCAL = "local"
+
+
+@dataclass
+class Status:
+    config: Config
+    health: Health
+    remote: str | None
+    branch: str | None
+    daemon: int | None = None
+    paused: str | None = None
+    has_met_remote: bool = False
+    ahead: int = 0
+    behind: int = 0
+    uncommitted: int = 0
+    inbox: int = 0
+    blocks: list[str] = field(default_factory=list)
+    held: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    devices: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def error(self) -> str | None:
+        """A pause is seen live, so one on record may be over."""
+        return self.paused or (None if self.health.trouble == Trouble.PAUSED else self.health.error)
+
+    @property
+    def state(self) -> State:
+        if self.paused:
+            return State.PAUSED
+        if not self.remote:
+            return State.LOCAL
+        if self.health.trouble in (Trouble.CONFLICT, Trouble.OFFLINE):
+            return State(self.health.trouble)
+        is_busy = self.ahead or self.behind or self.uncommitted or self.error
+        return State.SYNCED if self.has_met_remote and not is_busy else State.PENDING
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.state in (State.PAUSED, State.CONFLICT) or bool(self.blocks or self.held)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "state": self.state.value,
+            "role": self.config.role.value,
+            "readOnly": self.config.read_only,
+            "device": self.config.device,
+            "dir": str(self.config.dir),
+            "remote": self.remote,
+            "branch": self.branch,
+            "ahead": self.ahead,
+            "behind": self.behind,
+            "lastSync": self.health.last_sync,
+            "lastError": self.error,
+            "daemon": self.daemon,
+            "inbox": self.inbox,
+            "conflicts": sorted({*self.blocks, *self.health.conflicts}),
+            "held": [{"path": path, "reason": reason} for path, reason in sorted(self.held.items())],
+            "warnings": self.warnings,
+            "devices": [{"name": name, "lastCommit": moment} for name, moment in self.devices.items()],
+        }
+
+
+def read_status(config: Config) -> Status:
+    """Makes no network call, and does not create the folder."""
+    folder = Folder(config)
+    remote = redact(config.remote) if config.remote and config.uses_git else None
+    status = Status(config, read_health(folder), remote, config.branch, warnings=list(config.warnings))
+    if config.uses_git and not has_repository(folder):
+        status.warnings.append(f"{folder.root} is not set up yet. Run `dsh-memsync init`.")
+    if not folder.root.is_dir():
+        return status
+    folder.state.mkdir(exist_ok=True)
+    status.daemon = daemon_pid(folder.state)
+    status.warnings += read_notices(folder.state) if status.daemon else []
+    with write_lock(folder.state):
+        drops = drops_in(folder)
+        status.inbox = len(drops)
+        with folder_catalog(folder) as catalog:
+            status.blocks = catalog.conflicts()
+            status.warnings += catalog.problems()
+        clone = Clone(folder, Pulse()) if has_repository(folder) else None
+        if clone and config.uses_git:
+            _add_changes(status, clone, drops)
+    if clone and config.uses_git:
+        _add_history(status, clone)
+    elif not config.uses_git and (config.remote or (clone and clone.origin)):
+        status.warnings.append(
+            "backend is local, so nothing syncs although this folder has a remote. "
+            "Run `dsh-memsync config set backend git`."
+        )
+    status.warnings += _waiting_drops(folder, drops)
+    return status
+
+
+def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> None:
+    try:
+        require_syncable(clone)
+    except PausedError as error:
+        status.paused = str(error)
+        return
+    if is_interrupted(clone.folder):
+        return  # until the next cycle finishes that pull, its files would look like edits
+    found = scan(clone)
+    status.uncommitted = len(found.edits)
+    forbidden = [path for path in found.forbidden if not (clone.config.read_only and path in drops)]
+    status.held = found.held | {path: _why_forbidden(clone.folder, path) for path in forbidden}
+    status.warnings += found.warnings
+    if found.outside:
+        status.warnings.append(
+            f"Not synced, as they are not memory: {name_some(sorted(found.outside), 20)}. To sync one, add "
+            "it to `include` in the configuration."
+        )
+    status.warnings += _ignored_drops(clone, found, drops)
+
+
+def _why_forbidden(folder: Folder, path: str) -> str:
+    rule = "this device is readOnly" if folder.config.read_only else "a child pushes only new drops"
+    data = folder.read_bytes(path)
+    if data is None:
+        return f"it was deleted here, and {rule}. Run `dsh-memsync resolve --send` to bring it back."
+    if notes.decode(data) is None:
+        return f"it is not text, and {rule}. Copy it to a primary, or move it to private/."
+    return f"it was written here, and {rule}. Run `dsh-memsync resolve --send` to make it a drop."
+
+
+def _ignored_drops(clone: Clone, found: Scan, drops: Mapping[str, bytes]) -> list[str]:
+    unseen = [p for p in drops if p not in found.committed and scope_of(p, clone.config) is Scope.MEMORY]
+    tracked = clone.history.files(clone.head, "inbox/", deep=False) if unseen else {}
+    ignored = sorted(path for path in unseen if path not in tracked)
+    return [f"{name_some(ignored)} cannot sync: a .gitignore covers it. Remove that line."] if ignored else []
+
+
+def _add_history(status: Status, clone: Clone) -> None:
+    history, url = clone.history, remote_url(clone.config, clone.origin)
+    status.remote, status.branch = redact(url) if url else None, clone.branch or None
+    status.has_met_remote = url == clone.origin and bool(clone.fetched or status.health.last_sync)
+    if url:
+        base = history.merge_base(clone.head, clone.fetched)
+        status.ahead, status.behind = history.count(base, clone.head), history.count(base, clone.fetched)
+    status.devices = {name: format_date(moment) for name, moment in history.last_seen(clone.head).items()}
+    if extra := sorted(filter(is_beside, history.files(clone.head))):
+        status.warnings.append(
+            f"Two devices changed a file that cannot be merged, so one version is in {name_some(extra)}. "
+            "Keep the one that you want, and delete the other."
+        )
+
+
+def _waiting_drops(folder: Folder, drops: Mapping[str, bytes]) -> list[str]:
+    config = folder.config
+    if config.read_only and drops:
+        return [f"This device is readOnly, so any drop made here stays here: {name_some(sorted(drops))}."]
+    files = (entry for path, entry in folder.files_in("inbox") if path in drops)
+    old = [entry.name for entry in files if time.time() - entry.stat().st_mtime > _LONG_WAIT_SECONDS]
+    if config.writes_everything or not old:
+        return []
+    return [
+        f"No primary has filed {name_some(sorted(old))} for three days. Start the primary, or make this "
+        "device one: `dsh-memsync config set role primary`."
+    ]
