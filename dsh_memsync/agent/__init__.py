@@ -1,1 +1,1 @@
-"""What an agent sees: the tool table."""
+"""What an AI agent can do with the memory."""

@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_PROGRESS = 5.0
 
 
 class OutOfTime(BaseException):
-    """Ends a cycle that waits for the remote while the daemon stops. It is no failure, so no cycle catches it."""
+    """Ends a cycle that still waits when the daemon must stop. No cycle catches it as a failure."""
 
 
 class Control(Pulse):

@@ -87,7 +87,6 @@ class _Loop:
             schedule.sync_now(now)
         if Hint.REWATCH in hints or (self._rewatch_at > now and self._watcher.is_stale):
             self._rewatch_at = now
-            schedule.remote_stirred(now)
             hints.add(Hint.CHANGE)
         if Hint.CHANGE in hints:
             schedule.changed(now)
@@ -113,6 +112,8 @@ class _Loop:
     def _watch(self) -> None:
         before = self._watcher.problem
         self._watcher.watch(self._folder, self._remote.local if self._remote else None)
+        if self._remote and self._remote.local:
+            self._schedule.remote_stirred(time.monotonic())  # it may have moved while nothing watched
         problem = self._watcher.problem
         self._rewatch_at = time.monotonic() + RESCAN_SECONDS if problem else float("inf")
         notice = (
@@ -133,7 +134,6 @@ class _Loop:
             if outcome.remote.local != (self._remote and self._remote.local):
                 self._rewatch_at = now
                 schedule.look_again(now)
-                schedule.remote_stirred(now)
             self._remote = outcome.remote
         if self._watcher.problem:
             schedule.look_again(now + min(self._folder.config.poll_seconds, _TICK_SECONDS))

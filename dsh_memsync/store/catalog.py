@@ -74,6 +74,11 @@ class Catalog:
         for file in load(list(changed)):
             self._store(file, changed[file.path])
 
+    def doubt_everything(self) -> None:
+        """Makes the next `refresh` read every file."""
+        self._sql("UPDATE files SET version = ''")
+        self._sql("DELETE FROM last_index")
+
     def _store(self, file: Loaded, version: str) -> None:
         key = os.fsencode(file.path)
         note = notes.summarize(file.path, file.data)

@@ -57,10 +57,14 @@ def drop_path(device: str, title: str, now: datetime) -> str:
     return f"inbox/{slug(device, 'device')[:20]}-{stamp(now)}-{slug(title)}.md"
 
 
+def require_size(text: bytes) -> None:
+    if len(text) > MAX_TEXT_BYTES:
+        raise UsageError("A drop holds at most 1 MB of text. Split it in two.")
+
+
 def compose_drop(text: str, title: str | None, tags: Sequence[str]) -> tuple[str, bytes]:
     """A drop's title and content. A header at the top of `text` is kept."""
-    if len(text.encode()) > MAX_TEXT_BYTES:
-        raise UsageError("A drop holds at most 1 MB of text. Split it in two.")
+    require_size(text.encode())
     if len(tags) > MAX_TAGS:
         raise UsageError(f"A drop has at most {MAX_TAGS} tags.")
     if title and len(title) > notes.MAX_TITLE:

@@ -14,15 +14,17 @@ from dsh_memsync.store.scope import INDEX, is_never
 
 
 @contextlib.contextmanager
-def folder_catalog(folder: Folder) -> Iterator[Catalog]:
+def folder_catalog(folder: Folder, *, afresh: bool = False) -> Iterator[Catalog]:
     with open_catalog(folder.state, "folder") as catalog:
+        if afresh:
+            catalog.doubt_everything()
         catalog.refresh(_versions(folder), lambda paths: _load(folder, paths))
         yield catalog
 
 
-def heal_index(folder: Folder) -> tuple[int, bool]:
+def heal_index(folder: Folder, *, afresh: bool = False) -> tuple[int, bool]:
     """Rewrites `index.json` if it is damaged. Returns how many notes it lists, and whether it was."""
-    with folder_catalog(folder) as catalog:
+    with folder_catalog(folder, afresh=afresh) as catalog:
         found = None if (folder.root / INDEX).is_symlink() else folder.read_bytes(INDEX)
         correction = catalog.corrected_index(found)
         if correction is not None:

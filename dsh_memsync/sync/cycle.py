@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dsh_memsync.config import Config
-from dsh_memsync.errors import GitError, MemsyncError, PausedError, RoleError, explain, name_some
+from dsh_memsync.errors import GitError, MemsyncError, PausedError, RoleError, UsageError, explain, name_some
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import sync_lock, write_lock
@@ -31,6 +31,7 @@ from dsh_memsync.sync.upkeep import Upkeep, with_upkeep
 
 log = logging.getLogger(__name__)
 
+MAX_MESSAGE = 2000
 _PUSH_ATTEMPTS = 8
 
 
@@ -72,6 +73,8 @@ def sync_once(config: Config, request: Request, pulse: Pulse) -> Outcome:
         raise RoleError(
             "This device is readOnly, so it never pushes. Run `dsh-memsync config set readOnly false`."
         )
+    if len(request.message or "") > MAX_MESSAGE:
+        raise UsageError(f"A commit message has at most {MAX_MESSAGE} characters.")
     folder = Folder(config)
     swapper = Swapper(folder)
     outcome = run_cycle(folder, swapper, request, pulse)

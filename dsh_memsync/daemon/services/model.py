@@ -47,24 +47,29 @@ class Manager:
 
 
 def service_for(config: Config) -> Service:
-    source = config.source
     git = shutil.which(os.path.expanduser(config.git_bin))
     if git is None:
         raise ServiceError(
             f"`{config.git_bin}` was not found. Install git, or set gitBin, then run this again."
         )
-    # -P: a folder named dsh_memsync in the service's working directory must not be imported.
-    arguments = ["-P", "-X", "utf8", "-m", "dsh_memsync", "run", "--git", os.path.abspath(git)]
-    arguments += ["--config", str(source.file)] if source.file != Source.locate(source.home).file else []
-    arguments += ["--dir", str(source.dir)] if source.dir else []
-    if any(char < " " for word in (sys.executable, str(source.home), *arguments) for char in word):
+    service = service_at(config.source, "--git", os.path.abspath(git))
+    if any(char < " " for word in (service.python, str(service.home), *service.arguments) for char in word):
         raise ServiceError(
             "A service cannot use a path with a line break or a tab in it. Rename that folder."
         )
-    return Service(service_name(source), sys.executable, tuple(arguments), source.home)
+    return service
 
 
-def service_name(source: Source) -> str:
+def service_at(source: Source, *options: str) -> Service:
+    """Needs neither git nor a valid configuration, so that a service can always be removed."""
+    # -P: a folder named dsh_memsync in the service's working directory must not be imported.
+    arguments = ["-P", "-X", "utf8", "-m", "dsh_memsync", "run", *options]
+    arguments += ["--config", str(source.file)] if source.file != Source.locate(source.home).file else []
+    arguments += ["--dir", str(source.dir)] if source.dir else []
+    return Service(_name(source), sys.executable, tuple(arguments), source.home)
+
+
+def _name(source: Source) -> str:
     """Each `DSH_HOME` has its own service, so that trying a second device does not replace the first."""
     if source == Source.locate(absolute("~/.dsh")):
         return "dsh-memsync"

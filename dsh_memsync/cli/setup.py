@@ -1,0 +1,64 @@
+"""`init` and `run`."""
+
+import click
+
+from dsh_memsync.cli.options import current_source
+from dsh_memsync.cli.sync import report_cycle
+from dsh_memsync.cli.terminal import Progress, say
+from dsh_memsync.config import Config
+
+
+@click.command()
+@click.argument("remote", required=False)
+@click.option("--role", metavar="primary|child", help="A primary writes everything; a child sends drops.")
+@click.option("--device", metavar="NAME", help="This device's name in history. Default: the host name.")
+def init(remote: str | None, role: str | None, device: str | None) -> None:
+    """Set this device up, and sync once. Safe to repeat.
+
+    REMOTE is any git URL or path. A new name in an existing folder becomes a bare repository. Notes that
+    are already in the folder or on the remote are joined, and none is lost.
+    """
+    from dsh_memsync.sync.cycle import Request
+    from dsh_memsync.sync.join import configure
+
+    typed = {key: text for key, text in {"remote": remote, "role": role, "device": device}.items() if text}
+    with Progress() as progress:
+        config, created = configure(current_source(), typed, progress)
+    if created:
+        say(f"Created the bare repository {config.remote}.")
+    say(_summary(config))
+    report_cycle(config, Request(), as_json=False)
+    say("To keep it in sync, run `dsh-memsync service install`, or `dsh-memsync run` in a terminal.")
+
+
+def _summary(config: Config) -> str:
+    memory = (
+        f"{config.soul_file}, {config.memory_file}, notebook.md, notes/, topics/, skills/, drops in inbox/"
+    )
+    lines = [
+        f"{config.device} is a {config.role}. Its memory is {config.dir}.",
+        f"Configuration: {config.source.file}",
+        f"Syncs: {', '.join([memory, *config.include])}, and files that the repository already tracks.",
+        "Never syncs: transcripts, private/, backups/, .trash/, .memsync/, editor litter and symlinks.",
+        "Whoever can read the remote can read this memory, so keep the repository private.",
+    ]
+    if not config.writes_everything:
+        lines.insert(
+            3, f"This device pulls all that, and pushes {'nothing' if config.read_only else 'only drops'}."
+        )
+    return "\n".join([*lines, *(f"warning: {warning}" for warning in config.warnings)])
+
+
+@click.command()
+@click.option("--git", "git_bin", hidden=True)
+def run(git_bin: str | None) -> None:
+    """Run the daemon in the foreground, until Ctrl-C.
+
+    With no configuration it keeps the default folder under local git history.
+    """
+    from dsh_memsync.daemon.loop import run_daemon
+
+    run_daemon(current_source(), git_bin)
+
+
+COMMANDS = (init, run)
