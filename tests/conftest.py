@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.fleet import Fleet
+from tests.server import GitServer
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -28,3 +31,34 @@ def scratch_home(tmp_path, monkeypatch):
     monkeypatch.setenv("DSH_HOME", str(home / ".dsh"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     return home
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    built = Fleet(tmp_path)
+    yield built
+    built.stop_daemons()
+
+
+@pytest.fixture
+def pair(fleet):
+    """Two primaries that share one note."""
+    laptop = fleet.device("laptop")
+    laptop.write("notes/x.md", "one\ntwo\nthree\n")
+    laptop.sync()
+    return laptop, fleet.device("desktop")
+
+
+@pytest.fixture
+def family(fleet):
+    """A primary and a child that share one note."""
+    laptop = fleet.device("laptop")
+    laptop.write("notes/x.md", "one\ntwo\nthree\n")
+    laptop.sync()
+    return laptop, fleet.device("phone", role="child")
+
+
+@pytest.fixture
+def server(fleet):
+    with GitServer(fleet.remote) as running:
+        yield running

@@ -7,8 +7,9 @@ from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.status import read_status
 
 DESCRIPTION = (
-    "Check or run the sync of memory between devices, which is otherwise automatic. action: status (default), "
-    "pull or push. message names a push's commit. A child's push sends its drops; readOnly refuses to push."
+    "Check or run the sync of memory between devices, which is otherwise automatic. action: status "
+    "(default), pull or push. message names a push's commit. A child's push sends its drops; readOnly "
+    "refuses to push."
 )
 SCHEMA = {
     "type": "object",

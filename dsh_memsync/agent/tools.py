@@ -34,7 +34,7 @@ def call_tool(config: Config, name: str, arguments: object) -> str:
         # Models send null for an optional argument that they leave out.
         arguments = {key: value for key, value in arguments.items() if value is not None}
     try:
-        checked = fastjsonschema.validate(tool.schema, arguments)
+        checked = fastjsonschema.validate(dict(tool.schema), arguments)
     except fastjsonschema.JsonSchemaValueException as error:
         problem = error.message.removeprefix("data.").replace("data must", "the arguments must", 1)
         raise UsageError(f"{name}: {problem}. It takes: {', '.join(tool.schema['properties'])}.") from None

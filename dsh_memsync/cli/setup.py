@@ -27,7 +27,7 @@ def init(remote: str | None, role: str | None, device: str | None) -> None:
     if created:
         say(f"Created the bare repository {config.remote}.")
     say(_summary(config))
-    report_cycle(config, Request(), as_json=False)
+    report_cycle(config, Request(), as_json=False, quiet_seconds=0)
     say("To keep it in sync, run `dsh-memsync service install`, or `dsh-memsync run` in a terminal.")
 
 

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from dsh_memsync.sync.cycle import Request
 
 
-def report_cycle(config: Config, request: "Request", *, as_json: bool) -> None:
+def report_cycle(config: Config, request: "Request", *, as_json: bool, quiet_seconds: float = 1) -> None:
     from dsh_memsync.sync.cycle import sync_once
     from dsh_memsync.sync.describe import decisions, describe_outcome
     from dsh_memsync.sync.status import read_status
 
     try:
-        with Progress() as progress:
+        with Progress(quiet_seconds) as progress:
             outcome = sync_once(config, request, progress)
     except MemsyncError as error:
         if as_json:

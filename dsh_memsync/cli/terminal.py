@@ -33,7 +33,7 @@ def _restart_in_utf8() -> None:
         for word in sys.orig_argv[1:]
     ]
     os.environ.setdefault("PYTHONIOENCODING", sys.getfilesystemencoding())
-    os.execv(sys.executable, [sys.executable, "-X", "utf8", *words])
+    os.execv(sys.executable, [os.fsencode(sys.executable), b"-X", b"utf8", *words])
 
 
 def say(text: str) -> None:
@@ -47,12 +47,12 @@ def say_json(value: object) -> None:
 class Progress(Pulse):
     """On a terminal it rewrites one line. In a pipe or a log it prints a line a second at most."""
 
-    def __init__(self) -> None:
+    def __init__(self, quiet_seconds: float = 1) -> None:
         self._width = 0
-        self._next_line = 0.0
+        self._start = self._next_line = time.monotonic() + quiet_seconds
 
     def progress(self, text: str) -> None:
-        if not text:
+        if not text or time.monotonic() < self._start:
             return
         if sys.stderr.isatty():
             click.echo(f"\r{text:{self._width}}", nl=False, err=True)

@@ -80,8 +80,8 @@ def describe_outcome(outcome: Outcome, config: Config) -> str:
         )
         if paths
     ]
-    done += ["pushed"] * outcome.pushed + ["rebuilt index.json"] * outcome.healed_index
-    text = ", ".join(done) or "nothing to do"
+    done += ["pushed"] if outcome.pushed else []
+    text = ", ".join(done) or ("rebuilt index.json" if outcome.healed_index else "nothing to do")
     text = f"{text[0].upper()}{text[1:]}."
     if outcome.remote is None:
         return f"{text} {'No remote is set' if config.uses_git else 'backend is local'}, so nothing was sent."

@@ -152,7 +152,7 @@ class Git:
                     [
                         os.path.expanduser(self._config.git_bin),
                         "-C",
-                        self._config.dir,
+                        str(self._config.dir),
                         *overrides,
                         *arguments,
                     ],

@@ -94,7 +94,7 @@ class _Scanner:
             return
         content = folder.read(path)
         new = Blob(self._mode(old, content.mode), content.data) if content else None
-        if (old.mode == new.mode and holds(old.oid, new.data)) if old and new else old is new:
+        if (old.mode == new.mode and holds(old.oid, new.data)) if old and new else not (old or new):
             found.unchanged += [path] if new else []
         elif self._is_message(path, old, new):
             if self._may_push(path, old, new):

@@ -1,5 +1,6 @@
 """Makes the folder a repository that a cycle can work on, and keeps it so."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -85,6 +86,9 @@ def _create(folder: Folder, pulse: Pulse) -> None:
     init_repository(Git(folder.config, pulse), fresh, folder.config.branch)
     os.rename(fresh / ".git", folder.root / ".git")
     fresh.rmdir()
+    for name in ("notes", "inbox"):  # for people to save into
+        with contextlib.suppress(FileExistsError):
+            (folder.root / name).mkdir()
 
 
 def _read(file: Path) -> str:

@@ -46,8 +46,7 @@ def install(manager: Manager, service: Service, config: Config, pulse: Pulse) ->
         if is_new:
             uninstall(manager, service, only_files=True)
         raise
-    pulse.progress("Waiting for the service's first sync")
-    report = _await_first_cycle(config, earlier)
+    report = _await_first_cycle(config, earlier, pulse)
     if report.error:
         raise ServiceError(
             f"The service runs as pid {report.pid}, and keeps trying, but could not sync: {report.error} A "
@@ -71,7 +70,7 @@ def uninstall(manager: Manager, service: Service, *, only_files: bool = False) -
     return True
 
 
-def _await_first_cycle(config: Config, earlier: int | None) -> FirstCycle:
+def _await_first_cycle(config: Config, earlier: int | None, pulse: Pulse) -> FirstCycle:
     start = time.monotonic()
     while (waited := time.monotonic() - start) < _START_SECONDS + 2 * config.git_timeout_seconds:
         report = first_cycle(config)
@@ -79,6 +78,7 @@ def _await_first_cycle(config: Config, earlier: int | None) -> FirstCycle:
             return report
         if waited > _START_SECONDS and daemon_pid(Folder(config).state) in (None, earlier):
             raise ServiceError("The service is installed, but did not start. Run `dsh-memsync service logs`.")
+        pulse.progress(f"Waiting for the service's first sync: {waited:.0f} s")
         time.sleep(0.1)
     raise ServiceError(
         "The service runs, but its first sync has not ended. Run `dsh-memsync service logs -f`."

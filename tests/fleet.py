@@ -1,0 +1,236 @@
+"""Devices with real folders, real git and real processes, around one bare remote."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import yaml
+
+from dsh_memsync.config import Source, load
+from dsh_memsync.sync.cycle import Request, sync_once
+from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.status import read_status
+
+PROJECT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "dsh_memsync"]
+TRANSCRIPT = "## 10:15 · turn 1\n\n**你**：my diagnosis is private\n\n**我**：noted\n"
+
+
+def git(place, *words, check=True):
+    """Plain git, as a person would run it, whatever a test has done to the global configuration."""
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    who = ["-c", "user.name=Plain Git", "-c", "user.email=plain@example.com", "-c", "core.quotePath=false"]
+    done = subprocess.run(
+        ["git", "-C", place, *who, *words],
+        env={**clean, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"},
+        capture_output=True,
+        encoding="utf-8",
+        errors="surrogateescape",
+    )
+    assert not (check and done.returncode), done.stderr
+    return done.stdout.strip()
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"it never happened: line {condition.__code__.co_firstlineno}"
+        time.sleep(0.02)
+    return result
+
+
+def note(title, body="text", created="2026-10-25T02:49:12.000Z", **more):
+    keys = {"title": title, "tags": "a, b", "created": created, "updated": created, **more}
+    return "---\n" + "".join(f"{key}: {value}\n" for key, value in keys.items()) + f"---\n\n{body}\n"
+
+
+def block(**arms):
+    return (
+        "".join(f"<!-- conflict: {name} -->\n{text}\n" for name, text in arms.items())
+        + "<!-- conflict: end -->\n"
+    )
+
+
+class Files:
+    def __init__(self, folder):
+        self.dir = folder
+
+    def write(self, path, content):
+        file = self.dir / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def append(self, path, text):
+        with open(self.dir / path, "ab") as file:
+            file.write(text.encode())
+
+    def read(self, path):
+        try:
+            return (self.dir / path).read_bytes().decode(errors="surrogateescape")
+        except FileNotFoundError:
+            return None
+
+    def delete(self, path):
+        (self.dir / path).unlink()
+
+    def move(self, path, to):
+        (self.dir / to).parent.mkdir(parents=True, exist_ok=True)
+        (self.dir / path).rename(self.dir / to)
+
+    def files(self, pattern="**/*"):
+        paths = (file.relative_to(self.dir).as_posix() for file in self.dir.glob(pattern))
+        wanted = [
+            path for path in paths if not path.startswith((".git/", ".memsync/")) and path != "index.json"
+        ]
+        return {path: self.read(path) for path in sorted(wanted) if (self.dir / path).is_file()}
+
+    def notes_with(self, text):
+        return [path for path, content in self.files("notes/**/*.md").items() if text in (content or "")]
+
+    def indexed(self):
+        try:
+            return [entry["id"] for entry in json.loads(self.read("index.json") or "")["notes"]]
+        except (ValueError, TypeError, KeyError):
+            return None
+
+    def git(self, *words, check=True):
+        return git(self.dir, *words, check=check)
+
+    @property
+    def head(self):
+        return self.git("rev-parse", "HEAD")
+
+
+class PlainClone(Files):
+    def push(self):
+        self.git("add", "-A", "-f")
+        self.git("commit", "-m", "by hand")
+        self.git("pull", "--rebase", check=False)
+        self.git("push", "origin", "HEAD")
+
+
+class Device(Files):
+    def __init__(self, fleet, name):
+        self.home = fleet.root / name
+        super().__init__(self.home / "memory")
+        self.fleet = fleet
+        self.source = Source.locate(self.home)
+        self.settings = {}
+
+    def configure(self, **settings):
+        self.settings |= settings
+        self.source.file.parent.mkdir(parents=True, exist_ok=True)
+        fresh = self.source.file.with_suffix(".new")
+        fresh.write_text(yaml.safe_dump(self.settings))
+        fresh.replace(self.source.file)
+
+    @property
+    def config(self):
+        return load(self.source)
+
+    def sync(self, **request):
+        return sync_once(self.config, Request(**request), Pulse())
+
+    def commit(self):
+        return self.sync(pull=False, push=False)
+
+    def status(self):
+        return read_status(self.config).as_json()
+
+    def environment(self, extra=None):
+        return {**os.environ, "DSH_HOME": str(self.home), "PYTHONPATH": str(PROJECT), **(extra or {})}
+
+    def run(self, *words, code=0, stdin=b"", env=None, prefix=()):
+        command = [*prefix, *COMMAND, *words]
+        done = subprocess.run(
+            command, env=self.environment(env), input=stdin, capture_output=True, timeout=120
+        )
+        done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+        assert "Traceback" not in done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def shell(self, *words):
+        return shlex.join(["env", f"DSH_HOME={self.home}", f"PYTHONPATH={PROJECT}", *COMMAND, *words])
+
+    def git_that_runs(self, script):
+        """A value for gitBin: the real git, with `script` run before each call."""
+        wrapper = self.home / "git"
+        wrapper.write_text(f'#!/bin/sh\n{script}\nexec git "$@"\n')
+        wrapper.chmod(0o755)
+        return str(wrapper)
+
+    def git_that_first_runs(self, call, script):
+        """Runs `script` once, just before the first `git CALL`."""
+        once = f"mkdir {self.home}/once 2>/dev/null"
+        return self.git_that_runs(f'case " $* " in *" {call} "*) {once} && ({script}) >&2;; esac')
+
+    def start(self, env=None, prefix=()):
+        """Returns when the daemon has ended its first cycle."""
+        self.home.mkdir(exist_ok=True)
+        with open(self.home / "output", "ab") as output:
+            process = subprocess.Popen([*prefix, *COMMAND, "run"], env=self.environment(env), stderr=output)
+        self.fleet.daemons.append(process)
+        wait_for(lambda: f'"pid": {process.pid},' in (self.read(".memsync/first-cycle.json") or ""))
+        return process
+
+    @property
+    def log(self):
+        return self.read(".memsync/daemon.log") or ""
+
+
+class Fleet:
+    def __init__(self, root):
+        self.root = root
+        self.remote = root / "remote.git"
+        self.daemons = []
+        git(root, "init", "--bare", "--initial-branch=main", self.remote)
+
+    def blank(self, name):
+        return Device(self, name)
+
+    def device(self, name, *, sync=True, **settings):
+        device = Device(self, name)
+        device.configure(**{"remote": str(self.remote), "device": name, **settings})
+        if sync:
+            device.sync()
+        return device
+
+    def plain_clone(self, name="plain"):
+        git(self.root, "clone", self.remote, name)
+        return PlainClone(self.root / name)
+
+    def settle(self, *devices):
+        for device in (*devices, *devices):
+            device.sync()
+
+    def git(self, *words, check=True):
+        return git(self.remote, *words, check=check)
+
+    def pushed(self, path):
+        return self.git("show", f"HEAD:{path}", check=False)
+
+    def paths_ever_pushed(self):
+        return set(
+            self.git("log", "--all", "-m", "--no-renames", "--name-only", "--format=").splitlines()
+        ) - {""}
+
+    def go_offline(self):
+        self.remote.rename(self.root / "away.git")
+
+    def come_online(self):
+        (self.root / "away.git").rename(self.remote)
+
+    def stop_daemons(self):
+        for process in self.daemons:
+            process.send_signal(signal.SIGKILL)
+            process.wait()
+        for output in self.root.glob("*/output"):
+            print(output, output.read_text(), sep="\n")
+            assert "Traceback" not in output.read_text()
+            assert "Unexpected" not in output.read_text()

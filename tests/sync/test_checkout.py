@@ -1,0 +1,135 @@
+"""A checkout never overwrites an edit."""
+
+import itertools
+import os
+import shlex
+import threading
+
+import pytest
+
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.swap import Swapper
+from dsh_memsync.sync.cycle import Request, run_cycle
+from dsh_memsync.sync.pulse import Pulse
+
+X = "notes/x.md"
+
+
+def during_fetch(device, script):
+    device.configure(
+        gitBin=device.git_that_first_runs("fetch", f"cd {shlex.quote(str(device.dir))}; {script}")
+    )
+
+
+def test_an_edit_made_during_the_fetch_is_merged(fleet, pair):
+    laptop, desktop = pair
+    laptop.write(X, "ONE\ntwo\nthree\n")
+    laptop.write("notes/new.md", "- theirs\n")
+    laptop.sync()
+    during_fetch(desktop, "echo meanwhile >> notes/x.md; echo '- ours' > notes/new.md")
+    desktop.sync()
+    assert fleet.pushed(X) == "ONE\ntwo\nthree\nmeanwhile"
+    assert fleet.pushed("notes/new.md") == "- theirs\n- ours"
+
+
+def test_an_edit_made_during_the_fetch_follows_its_note_into_the_archive(pair):
+    laptop, desktop = pair
+    laptop.move(X, "notes/archive/x.md")
+    laptop.sync()
+    during_fetch(desktop, "echo meanwhile >> notes/x.md")
+    desktop.sync()
+    assert desktop.files() == {"notes/archive/x.md": "one\ntwo\nthree\nmeanwhile\n"}
+
+
+@pytest.mark.parametrize("has_hard_links", [True, False])
+@pytest.mark.parametrize("incoming", ["edit", "deletion"])
+def test_a_write_through_a_handle_from_before_the_swap_is_kept(
+    fleet, pair, monkeypatch, has_hard_links, incoming
+):
+    laptop, desktop = pair
+    laptop.write(X, "ONE\ntwo\nthree\n") if incoming == "edit" else laptop.delete(X)
+    laptop.sync()
+    if not has_hard_links:
+        monkeypatch.delattr(os, "link")  # as in Termux
+    folder = Folder(desktop.config)
+    swapper = Swapper(folder)
+    with open(desktop.dir / X, "a") as handle:
+        run_cycle(folder, swapper, Request(), Pulse())
+        handle.write("late\n")
+    run_cycle(folder, swapper, Request(), Pulse())
+    assert fleet.pushed(X) == f"{'ONE' if incoming == 'edit' else 'one'}\ntwo\nthree\nlate"
+
+
+def test_appends_that_race_with_checkouts_are_never_lost(fleet, pair):
+    laptop, desktop = pair
+    stop, written = threading.Event(), []
+
+    def keep_appending():
+        for number in itertools.count():
+            if stop.wait(0.001):
+                return
+            written.append(f"- desktop {number}")
+            desktop.append(X, f"{written[-1]}\n")
+
+    writer = threading.Thread(target=keep_appending)
+    writer.start()
+    try:
+        for number in range(10):
+            laptop.append(X, f"- laptop {number}\n")
+            laptop.sync()
+            desktop.sync()
+    finally:
+        stop.set()
+        writer.join()
+    fleet.settle(desktop, laptop)
+    expected = ["one", "two", "three", *written, *(f"- laptop {number}" for number in range(10))]
+    assert sorted(laptop.read(X).splitlines()) == sorted(expected)
+
+
+def test_a_file_that_cannot_be_written_stops_nothing_and_is_never_a_deletion(fleet, pair, tmp_path):
+    laptop, desktop = pair
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (desktop.dir / "topics").symlink_to(outside)
+    laptop.write("topics/a.md", "- fact\n")
+    laptop.write("notes/b.md", "b\n")
+    fleet.settle(laptop, desktop)
+    assert (desktop.read("notes/b.md"), list(outside.iterdir())) == ("b\n", [])
+    assert [held["path"] for held in desktop.status()["held"]] == ["topics/a.md"]
+    desktop.delete("topics")
+    fleet.settle(desktop, laptop)
+    assert desktop.read("topics/a.md") == laptop.read("topics/a.md") == "- fact\n"
+    assert desktop.status()["held"] == []
+
+
+def test_permissions_survive_and_the_executable_bit_syncs(fleet, pair):
+    laptop, desktop = pair
+    (desktop.dir / X).chmod(0o600)
+    laptop.append(X, "four\n")
+    laptop.write("skills/run.sh", "true\n")
+    fleet.settle(laptop, desktop)
+    (laptop.dir / "skills/run.sh").chmod(0o755)
+    fleet.settle(laptop, desktop)
+    assert (desktop.dir / X).stat().st_mode & 0o777 == 0o600
+    assert (desktop.dir / "skills/run.sh").stat().st_mode & 0o100
+    assert not desktop.sync().did_something
+
+
+def test_a_cycle_starts_as_many_processes_for_many_files_as_for_two(fleet, pair):
+    laptop, desktop = pair
+    calls = fleet.root / "calls"
+    counts = []
+    for size in (2, 60):
+        names = [f"notes/{size}-{number}.md" for number in range(size)]
+        for name in names:
+            laptop.write(name, "a\nb\nc\n")
+        fleet.settle(laptop, desktop)
+        for name in names:
+            laptop.write(name, "A\nb\nc\n")
+            desktop.write(name, "a\nb\nC\n")
+        laptop.sync()
+        desktop.configure(gitBin=desktop.git_that_runs(f"echo >> {calls}"))
+        calls.write_text("")
+        desktop.sync()
+        counts.append(len(calls.read_text()))
+    assert counts[0] == counts[1]

@@ -1,0 +1,99 @@
+"""The person's git configuration, environment, locale and clock have no effect."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from tests.fleet import block, git
+
+CRLF = "一\r\ntwo\r\nthree\r\n"
+
+
+def converge(fleet, first, second):
+    """A join, a conflict and a filing, each device's commands wrapped as given."""
+    laptop, desktop = fleet.blank("laptop"), fleet.blank("desktop")
+    laptop.write("notes/笔记.md", CRLF)
+    laptop.run("init", str(fleet.remote), "--device", "laptop", **first)
+    desktop.run("init", str(fleet.remote), "--device", "desktop", **second)
+    laptop.write("notes/笔记.md", CRLF.replace("two", "二"))
+    desktop.write("notes/笔记.md", CRLF.replace("two", "贰"))
+    desktop.write("inbox/a.md", "# 标题\n")
+    laptop.run("sync", **first)
+    desktop.run("sync", **second)
+    laptop.run("sync", **first)
+    assert laptop.files() == desktop.files()
+    assert laptop.read("notes/笔记.md") == f"一\n{block(laptop='二', desktop='贰')}three\n".replace(
+        "\n", "\r\n"
+    )
+    assert laptop.notes_with("标题")[0].endswith("-标题.md")
+    desktop.run("status", code=3, **second)
+
+
+def test_a_hostile_global_git_configuration(fleet, scratch_home):
+    hooks = scratch_home / "hooks"
+    hooks.mkdir()
+    for name in ("pre-commit", "pre-push", "pre-receive", "reference-transaction", "post-index-change"):
+        (hooks / name).write_text(f"#!/bin/sh\ntouch {scratch_home}/hooked\nexit 1\n")
+        (hooks / name).chmod(0o755)
+    (scratch_home / "ignore").write_text("*.md\n")
+    (scratch_home / "attributes").write_text("* text eol=lf\n")
+    settings = {
+
+            "commit.gpgsign": "true",
+            "push.gpgSign": "true",
+            "gpg.program": "false",
+            "log.showSignature": "true"
+        ,
+        "core.hooksPath": hooks, "core.autocrlf": "true", "core.safecrlf": "true", "color.ui": "always",
+        "core.excludesFile": scratch_home / "ignore", "core.attributesFile": scratch_home / "attributes",
+
+            "pull.rebase": "false",
+            "pull.ff": "only",
+            "merge.conflictStyle": "diff3",
+            "push.default": "nothing"
+        ,
+        "user.useConfigOnly": "true", "init.defaultBranch": "trunk", "diff.renames": "copies",
+    }
+    for key, value in settings.items():
+        git(scratch_home, "config", "--file", ".gitconfig", key, value)
+    converge(fleet, {}, {})
+    assert not (scratch_home / "hooked").exists()
+
+
+def test_git_variables_and_a_repository_around_the_folder(fleet):
+    git(fleet.root, "init")
+    around = fleet.root / ".git"
+    env = {"GIT_DIR": str(around), "GIT_WORK_TREE": str(fleet.root), "GIT_INDEX_FILE": str(around / "index")}
+    converge(fleet, {"env": env}, {})
+    assert git(fleet.root, "for-each-ref") == git(fleet.root, "ls-files") == ""
+
+
+def test_a_chinese_locale_and_the_c_locale(fleet, tmp_path):
+    subprocess.run(["localedef", "-f", "GBK", "-i", "zh_CN", tmp_path / "zh_CN.GBK"], check=True)
+    chinese = {"LOCPATH": str(tmp_path), "LC_ALL": "zh_CN.GBK", "LANGUAGE": "zh_CN"}
+    assert subprocess.check_output(["locale", "charmap"], env=os.environ | chinese) == b"GBK\n"
+    converge(fleet, {"env": {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}}, {"env": chinese})
+    desktop = fleet.blank("desktop")
+    desktop.run("drop", "国标终端".encode("gbk"), env=chinese)
+    assert len(desktop.notes_with("国标终端")) == 1
+
+
+def test_clocks_that_are_wrong_by_days(fleet):
+    assert shutil.which("faketime"), "Install faketime, or run `make test`."
+    converge(fleet, {"prefix": ["faketime", "-f", "+9d"]}, {"prefix": ["faketime", "-f", "-9d"]})
+    moments = [int(moment) for moment in fleet.git("log", "--format=%ct").split()]
+    assert min(moments) < time.time() - 8 * 86400 < time.time() + 8 * 86400 < max(moments)
+
+
+@pytest.mark.parametrize("command", [("checkout", "--detach"), ("switch", "-c", "other")])
+def test_it_pauses_while_the_person_has_another_commit_checked_out(pair, command):
+    laptop, _ = pair
+    laptop.configure(branch="main")
+    laptop.git(*command)
+    assert "git switch" in laptop.run("sync", code=3).stderr
+    assert laptop.status()["state"] == "paused"
+    laptop.git("switch", "main")
+    assert laptop.status()["state"] == "synced"
