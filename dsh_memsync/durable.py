@@ -12,17 +12,18 @@ from pathlib import Path
 _FLUSH_ALL_ABOVE = 200
 
 
-def write_file(path: Path, data: bytes, mode: int | None = None) -> None:
+def write_file(path: Path, data: bytes, mode: int | None = None, scratch: Path | None = None) -> None:
     """Replaces `path` in one step: a reader, a kill or a power cut sees the old bytes or the new ones.
 
     The file keeps its permissions unless `mode` is given. This does not protect against another
-    program writing `path` at the same moment; `store.swap` does.
+    program writing `path` at the same moment; `store.swap` does. A kill leaves the `scratch` file behind.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     if mode is None:
         with contextlib.suppress(FileNotFoundError):
             mode = stat.S_IMODE(path.stat().st_mode)
-    scratch = path.with_name(f".memsync.tmp-{uuid.uuid4().hex[:12]}")
+    scratch = scratch or path.with_name(f".memsync.tmp-{uuid.uuid4().hex[:12]}")
+    scratch.unlink(missing_ok=True)
     try:
         write_unflushed(scratch, data, mode)
         flush([scratch])

@@ -21,5 +21,5 @@ def place_drop(folder: Folder, wanted: str, data: bytes, tool: str) -> str:
     with write_lock(folder.state):
         path = next(path for path in numbered(wanted) if folder.read_bytes(path) in (None, data))
         record_write(folder, tool, [path])
-        write_file(folder.root / path, data)
+        write_file(folder.root / path, data, scratch=folder.scratch)
     return path

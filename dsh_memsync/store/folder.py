@@ -31,6 +31,11 @@ class Folder:
     def state(self) -> Path:
         return self.config.dir / STATE_DIR
 
+    @property
+    def scratch(self) -> Path:
+        """Where the holder of the write lock prepares a file, so that a kill leaves no litter."""
+        return self.state / "scratch"
+
     def read(self, path: str, most: int = -1) -> Content | None:
         """None when no file is there. Raises OSError rather than follow a symlink or open a device."""
         at = str(self.root)

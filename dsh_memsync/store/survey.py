@@ -23,12 +23,12 @@ def folder_catalog(folder: Folder, *, afresh: bool = False) -> Iterator[Catalog]
 
 
 def heal_index(folder: Folder, *, afresh: bool = False) -> tuple[int, bool]:
-    """Rewrites `index.json` if it is damaged. Returns how many notes it lists, and whether it was."""
+    """Call it under the write lock. Returns how many notes the index lists, and whether it was damaged."""
     with folder_catalog(folder, afresh=afresh) as catalog:
         found = None if (folder.root / INDEX).is_symlink() else folder.read_bytes(INDEX)
         correction = catalog.corrected_index(found)
         if correction is not None:
-            write_file(folder.root / INDEX, correction)
+            write_file(folder.root / INDEX, correction, scratch=folder.scratch)
         return catalog.listed_count(), correction is not None
 
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from dsh_memsync.durable import write_file, write_unflushed
+from dsh_memsync.durable import flush, write_unflushed
 from dsh_memsync.store.folder import Folder
 
 GRACE_SECONDS = 2.0
@@ -47,6 +47,7 @@ class Swapper:
 
     def __init__(self, folder: Folder) -> None:
         self._root = folder.root
+        self._scratch = folder.scratch
         self._kept = folder.state / "replaced"
         self._open: list[_OpenCopy] = []
 
@@ -62,10 +63,11 @@ class Swapper:
     def write(self, path: str, data: bytes, seen: bytes | None) -> None:
         """Puts `data` at `path`, where `seen` was just read. The file keeps its permissions."""
         if data != seen:
-            staged = self._kept.with_name("replacement")
+            staged = self._scratch
             mode = None if seen is None else stat.S_IMODE((self._root / path).stat().st_mode)
             staged.unlink(missing_ok=True)
-            write_file(staged, data, mode)
+            write_unflushed(staged, data, mode)
+            flush([staged])
             self.put(path, staged, seen)
 
     def put(self, path: str, staged: Path, seen: bytes | None) -> None:

@@ -63,7 +63,8 @@ def plugin_writes(plugin, name):
     entries = json.loads(plugin.read("index.json") or '{"notes": []}')["notes"]
     plugin.write(f"notes/{name}.md", note(name))
     entry = ENTRY | {"id": name, "title": name, "updated": ENTRY["created"], "size": len(note(name))}
-    plugin.write("index.json", json.dumps({"version": 1, "notes": [entry, *entries]}, indent=2))
+    entries = sorted([entry, *entries], key=lambda entry: entry["created"], reverse=True)
+    plugin.write("index.json", json.dumps({"version": 1, "notes": entries}, indent=2))
     plugin.push()
 
 

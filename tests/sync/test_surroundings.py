@@ -41,21 +41,23 @@ def test_a_hostile_global_git_configuration(fleet, scratch_home):
     (scratch_home / "ignore").write_text("*.md\n")
     (scratch_home / "attributes").write_text("* text eol=lf\n")
     settings = {
-
-            "commit.gpgsign": "true",
-            "push.gpgSign": "true",
-            "gpg.program": "false",
-            "log.showSignature": "true"
-        ,
-        "core.hooksPath": hooks, "core.autocrlf": "true", "core.safecrlf": "true", "color.ui": "always",
-        "core.excludesFile": scratch_home / "ignore", "core.attributesFile": scratch_home / "attributes",
-
-            "pull.rebase": "false",
-            "pull.ff": "only",
-            "merge.conflictStyle": "diff3",
-            "push.default": "nothing"
-        ,
-        "user.useConfigOnly": "true", "init.defaultBranch": "trunk", "diff.renames": "copies",
+        "commit.gpgsign": "true",
+        "push.gpgSign": "true",
+        "gpg.program": "false",
+        "log.showSignature": "true",
+        "core.hooksPath": hooks,
+        "core.autocrlf": "true",
+        "core.safecrlf": "true",
+        "color.ui": "always",
+        "core.excludesFile": scratch_home / "ignore",
+        "core.attributesFile": scratch_home / "attributes",
+        "pull.rebase": "false",
+        "pull.ff": "only",
+        "merge.conflictStyle": "diff3",
+        "push.default": "nothing",
+        "user.useConfigOnly": "true",
+        "init.defaultBranch": "trunk",
+        "diff.renames": "copies",
     }
     for key, value in settings.items():
         git(scratch_home, "config", "--file", ".gitconfig", key, value)

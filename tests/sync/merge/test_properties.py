@@ -64,7 +64,7 @@ def test_no_added_line_is_lost_and_gits_markers_never_appear(versions):
     merged = merge(*versions)
     assert_sound(*versions, merged)
     assert_blocks_are_whole(merged)
-    base, ours, theirs = versions
+    _, ours, theirs = versions
     assert {line for line in words(ours) & words(theirs) if "base" in line} <= words(merged)
 
 

@@ -22,7 +22,7 @@ def files(base, ours, theirs):
         pytest.param("a\nb\n", "A\nb\n", "a\nB\n", "A\nB\n", id="adjacent lines"),
         pytest.param("a\nb\n", "b\n", "a\nB\n", "B\n", id="deletion next to an edit"),
         pytest.param("a\nb\n", "b\n", "A\nb\n", "A\nb\n", id="edit beats deletion"),
-        pytest.param("a\nb\n", "\nb\n", "A\nb\n", "\nA\nb\n", id="edit beats blanking"),
+        pytest.param("a\nb\n", "\nb\n", "A\nb\n", "A\n\nb\n", id="edit beats blanking"),
         pytest.param("a\n", "a\nours\n", "a\ntheirs\n", "a\ntheirs\nours\n", id="appends"),
         pytest.param("a", "a\nours", "a\ntheirs", "a\ntheirs\nours\n", id="no final newline"),
         pytest.param(

@@ -1,0 +1,94 @@
+# Every key, with its default. The file lives at $DSH_HOME/memsync/config.yml, and any key may be left out.
+
+# git (github means the same), or local to use no git at all.
+backend: git
+# The memory folder. Empty: $DSH_HOME/memory.
+dir:
+# A git URL or a path. Empty: the repository's origin, if it has one.
+remote:
+# Empty: the repository's branch, the remote's default on a first sync, or else main.
+branch:
+
+# primary writes everything. child pulls everything and pushes only new drops.
+role: primary
+# Pull, and never push.
+readOnly: false
+# This device's name in commits and conflict blocks. Empty: the host name.
+device:
+
+# Whether the daemon pulls and pushes by itself. It commits either way.
+autoPull: true
+autoPush: true
+# merge keeps both sides in the live file. abort stops until `dsh-memsync resolve --merge`.
+onConflict: merge
+# false leaves drops in inbox/.
+fileInbox: true
+
+# {tool} is the tool that wrote, or edit, inbox, index, merge or resolve.
+commitMessage: "memory: {tool}"
+gitBin: git
+authorName: dsh-memory
+authorEmail: dsh-memory@localhost
+# For git over HTTP, since a service inherits no shell variables. For example http://127.0.0.1:7890.
+proxy:
+
+# The quiet time before a commit. It grows under a stream of edits, up to 5 seconds.
+debounceSeconds: 0.1
+# How often to ask the remote for news: for ten minutes after any activity, and from then on.
+pollSeconds: 5
+idlePollSeconds: 60
+# For network remotes only.
+maxPushesPerMinute: 6
+# How long the remote may stay silent. A transfer that shows progress may take longer.
+gitTimeoutSeconds: 60
+
+# auto commits index.json only where the repository already tracks it.
+trackIndex: auto
+# Patterns as in .gitignore. include adds files to what syncs; exclude stops files in both directions.
+include: []
+exclude: []
+soulFile: soul.md
+memoryFile: MEMORY.md
+
+# The keys from here on are checked, and this version does not act on them.
+
+maxFileMB: 10
+secretScan: true
+pushOnTurnEnd: false
+tools: [memory, topics, notebook]
+coreLimit: 3000
+coreExclude:
+maxSoulBytes: 4096
+maxMemoryBytes:
+remindEvery: 6
+staleMinutes: 0
+autoRecall: true
+autoRecallLimit: 5
+autoRecallMinScore: 4
+recentLimit: 0
+dedupeHint: true
+capture:
+  enabled: false
+  maxChars: 1500
+distill:
+  enabled: false
+  minPendingKB: 16
+  idleMinutes: 30
+  maxCallsPerDay: 24
+compact:
+  enabled: false
+  everyHours: 24
+  minFileBytes: 2048
+  maxInputBytes: 32768
+  maxFilesPerRun: 5
+  removeExactDuplicates: true
+  backupBeforeRun: true
+backup:
+  keep: 10
+trash:
+  keepDays: 30
+model:
+  provider:
+  name:
+  baseUrl:
+  apiKeyEnv:

@@ -1,0 +1,141 @@
+import json
+
+import pytest
+
+from dsh_memsync import __version__
+
+STATUS_KEYS = (
+    "state role device dir remote branch ahead behind lastSync lastError daemon inbox conflicts held"
+)
+
+
+def test_version(fleet):
+    assert fleet.blank("a").run("--version").stdout == f"dsh-memsync, version {__version__}\n"
+
+
+def test_init_creates_a_bare_remote_explains_itself_and_is_safe_to_repeat(fleet):
+    phone, remote = fleet.blank("phone"), str(fleet.root / "usb stick.git")
+    said = phone.run("init", remote, "--role", "Child", "--device", "no").stdout
+    assert all(words in said for words in ("Created the bare", "Never syncs", "private"))
+    before = phone.source.file.read_bytes()
+    assert "Created" not in phone.run("init", remote).stdout
+    assert phone.source.file.read_bytes() == before
+    assert [phone.status()[key] for key in ("role", "device", "state")] == ["child", "no", "synced"]
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        (["init", "github.com/you/memory"], "not a git URL"),
+        (["init", "--", "--upload-pack=touch x"], "remote must be"),
+        (["init", "--role", "boss"], "primary, child"),
+        (["config", "set", "pollSeconds", "-1"], "pollSeconds must be a number"),
+        (["config", "set", "onConflct", "abort"], "nearest is onConflict"),
+        (["drop", " "], "nothing to drop"),
+        (["drop", "--title", "x" * 201, "text"], "at most 200"),
+        (["drop", "中文".encode("gbk")], "not UTF-8"),
+        (["resolve", "--keep", "both"], "Give one of"),
+        (["resolve", "../x.md", "--keep", "both"], "not a synced file"),
+        (["reindex"], "does not exist"),
+        (["tool", "memory_sink"], "memory_sync"),
+        (["tool", "memory_sync", "{action"], "not JSON"),
+        (["tool", "memory_sync", "[]"], "must be object"),
+        (["tool", "memory_sync", '{"action": "force"}'], "action must be one of"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_wrong_usage_exits_2_says_why_and_changes_nothing(fleet, words, says):
+    laptop = fleet.blank("laptop")
+    assert says in laptop.run(*words, code=2).stderr
+    assert not laptop.home.exists()
+
+
+@pytest.mark.parametrize("command", ["status", "sync", "run"])
+def test_a_wrong_value_in_the_file_exits_2_and_names_the_key(fleet, command):
+    laptop = fleet.device("laptop", sync=False, onConflict="theirs")
+    assert "onConflict must be one of merge, abort" in laptop.run(command, code=2).stderr
+
+
+def test_status_reports_each_state_without_the_network(fleet, pair):
+    laptop, desktop = pair
+    desktop.write("notes/d.md", "d\n")
+    fleet.settle(desktop, laptop)
+    fleet.go_offline()
+    status = json.loads(laptop.run("status", "--json").stdout)
+    assert set(status) >= {*STATUS_KEYS.split(), "warnings", "devices"}
+    assert (status["state"], sorted(device["name"] for device in status["devices"])) == (
+        "synced",
+        ["desktop", "laptop"],
+    )
+    laptop.append("notes/x.md", "four\n")
+    assert laptop.run("status").stdout.startswith(
+        "pending: 1 changed file to commit. Run `dsh-memsync sync`."
+    )
+
+
+def test_backend_local_in_a_folder_with_a_remote_is_a_warning(pair):
+    laptop, _ = pair
+    laptop.configure(backend="local", remote=None)
+    assert laptop.status()["state"] == "local"
+    assert "backend is local" in laptop.status()["warnings"][0]
+
+
+def test_pull_pushes_nothing_and_push_takes_a_message(fleet, pair):
+    laptop, desktop = pair
+    laptop.write("notes/a.md", "a\n")
+    laptop.run("push", "-m", "--amend $(id)\nDevice: forged")
+    assert fleet.git("log", "-1", "--format=%B") == "--amend $(id)\nDevice: forged\n\nDevice: laptop"
+    desktop.write("notes/b.md", "b\n")
+    report = json.loads(desktop.run("pull", "--json").stdout)
+    assert (report["pulled"], report["ahead"], report["pushed"]) == (["notes/a.md"], 1, False)
+    assert "forged" not in [device["name"] for device in report["devices"]]
+
+
+def test_the_memory_sync_tool(fleet, pair):
+    laptop, desktop = pair
+    laptop.write("notes/a.md", "a\n")
+    laptop.run("tool", "memory_sync", '{"action": "push", "message": "by the agent"}')
+    assert (
+        desktop.run("tool", "memory_sync", '{"action": "pull", "message": null}').stdout == "Pulled 1 file.\n"
+    )
+    assert desktop.run("tool", "memory_sync", '{"action": "status"}').stdout.startswith("synced")
+    assert fleet.git("log", "-1", "--format=%s") == "by the agent"
+
+
+def test_a_drop_from_standard_input_is_saved_even_offline(fleet, family):
+    _, phone = family
+    fleet.go_offline()
+    done = phone.run("drop", "--title", "a\ntopic: forged", "-", stdin="\ufeff第一\r\nsecond\r\n".encode())
+    assert "not synced" in done.stderr
+    assert list(phone.files("inbox/*").values()) == [
+        "---\ntitle: a topic: forged\ntags: \n---\n\n第一\nsecond\n"
+    ]
+    assert "at most 1 MB" in phone.run("drop", stdin=b"x" * 1_000_001, code=2).stderr
+
+
+def test_dir_and_config_override_before_or_after_the_command(fleet):
+    laptop, other, file = fleet.blank("laptop"), fleet.root / "other", fleet.root / "other.yml"
+    laptop.run("--config", str(file), "init", "--dir", str(other))
+    assert laptop.run("config", "get", "dir", "--config", str(file)).stdout == f"{other}\n"
+    assert laptop.run("config", "path").stdout == f"{laptop.source.file}\n"
+    assert (other / ".git").is_dir()
+    assert not laptop.home.exists()
+
+
+def test_a_cycle_with_nothing_to_do_writes_nothing(fleet, pair):
+    laptop, desktop = pair
+    fleet.settle(laptop, desktop)
+
+    def snapshot():
+        files = (file for file in desktop.dir.rglob("*") if file.is_file() and file.suffix != ".lock")
+        return {file: file.stat().st_mtime_ns for file in files}
+
+    before = snapshot()
+    desktop.sync(patience=lambda _: 0)
+    assert snapshot() == before
+
+
+def test_a_missing_git_is_named(fleet):
+    assert (
+        "Install git" in fleet.device("laptop", gitBin="no-such-git", sync=False).run("sync", code=1).stderr
+    )

@@ -1,0 +1,100 @@
+import json
+import os
+import plistlib
+import shlex
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from dsh_memsync.config import Source, load
+from dsh_memsync.daemon.services.install import MANAGERS
+from dsh_memsync.daemon.services.model import service_at, service_for
+
+AWKWARD = "my 记忆 100% %h $HOME & <x>"
+
+
+@pytest.fixture
+def service(tmp_path):
+    """Its Python is a script that prints what it was given."""
+    home = tmp_path / AWKWARD
+    python = tmp_path / "a venv 100%" / "python"
+    python.parent.mkdir()
+    python.write_text(
+        f"#!{sys.executable}\nimport json, os, sys\nprint(json.dumps([os.environ['DSH_HOME'], *sys.argv[1:]]))"
+    )
+    python.chmod(0o755)
+    source = Source.locate(home, home / 'it\'s "here".yml')
+    return replace(service_for(load(source)), python=str(python))
+
+
+def verify(unit, tmp_path):
+    file = tmp_path / "dsh-memsync.service"
+    file.write_text(unit)
+    command = ["systemd-analyze", "--user", "verify", "--recursive-errors=no", file]
+    return subprocess.run(
+        command, env=os.environ | {"XDG_RUNTIME_DIR": str(tmp_path)}, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("folder", ["a venv 100%", "it's $odd"])
+def test_the_systemd_unit_verifies_with_awkward_paths(service, tmp_path, folder):
+    python = Path(service.python).parent.rename(tmp_path / folder) / "python"
+    unit = MANAGERS["systemd"].render(replace(service, python=str(python)))
+    checked = verify(unit, tmp_path)
+    assert (checked.returncode, checked.stderr) == (0, "")
+    assert '100%% %%h $$HOME & <x>/it\'s \\"here\\".yml"' in unit
+    assert f'Environment="DSH_HOME={tmp_path}/my 记忆 100%% %%h $HOME & <x>"' in unit
+    assert {"Type=notify", "Restart=on-failure", "KillMode=mixed", "WantedBy=default.target"} < set(
+        unit.split("\n")
+    )
+
+
+def test_verify_would_notice_a_percent_sign_that_is_not_doubled(service, tmp_path):
+    assert verify(MANAGERS["systemd"].render(service).replace("%%", "%"), tmp_path).returncode != 0
+
+
+def test_the_plist_round_trips(service):
+    text = MANAGERS["launchd"].render(service).encode()
+    agent = plistlib.loads(text)
+    assert plistlib.dumps(agent) == text
+    assert agent["ProgramArguments"] == [service.python, *service.arguments]
+    assert agent["EnvironmentVariables"] == {"DSH_HOME": str(service.home)}
+    assert agent["KeepAlive"] == {"SuccessfulExit": False}
+
+
+def test_the_windows_task_runs_for_this_user_with_no_limits(service, monkeypatch):
+    monkeypatch.setenv("USERDOMAIN", "PC")
+    monkeypatch.setenv("LOGNAME", "A&B")
+    manager = MANAGERS["windows"]
+    task = ElementTree.fromstring(manager.render(service).encode(manager.encoding))
+    names = (
+        "LogonTrigger/{*}UserId",
+        "ExecutionTimeLimit",
+        "DisallowStartIfOnBatteries",
+        "StopIfGoingOnBatteries",
+    )
+    assert [task.findtext(f".//{{*}}{name}") for name in names] == ["PC\\A&B", "PT0S", "false", "false"]
+    assert shlex.split(task.findtext(".//{*}Arguments")) == [*service.arguments, "--home", str(service.home)]
+
+
+def test_the_termux_script_passes_every_word_on(service):
+    printed = subprocess.check_output(["sh", "-c", MANAGERS["termux"].render(service)])
+    assert json.loads(printed) == [str(service.home), *service.arguments]
+
+
+def test_each_home_has_a_service_of_its_own(scratch_home):
+    names = [service_at(Source.locate(scratch_home / name)).name for name in (".dsh", "a", "b")]
+    assert names[0] == "dsh-memsync"
+    assert len(set(names)) == 3
+
+
+@pytest.mark.parametrize("kind", MANAGERS)
+def test_service_print_has_absolute_paths_and_installs_nothing(fleet, kind):
+    laptop = fleet.blank("laptop")
+    printed = laptop.run("service", "print", "--kind", kind).stdout
+    assert all(word in printed for word in (sys.executable, "/git", str(laptop.home)))
+    assert not laptop.home.exists()

@@ -1,0 +1,79 @@
+from types import SimpleNamespace
+
+import pytest
+
+from dsh_memsync.config import Source, load
+from dsh_memsync.daemon.schedule import CycleDue, Schedule
+from dsh_memsync.errors import CredentialsError, OfflineError
+from dsh_memsync.sync.cycle import Outcome
+
+NETWORK, PATH = SimpleNamespace(local=None), SimpleNamespace(local="/remote.git")
+
+
+@pytest.fixture
+def schedule():
+    """Just after its first cycle, at time 0."""
+    fresh = Schedule(load(Source.locate()), 0)
+    assert fresh.take_cycle(0) == CycleDue(pull=True, push=True)
+    fresh.ended(0, Outcome(remote=NETWORK))
+    return fresh
+
+
+def test_one_edit_waits_for_the_debounce_only(schedule):
+    schedule.changed(1)
+    assert schedule.take_cycle(1.09) is None
+    assert schedule.take_cycle(1.11) == CycleDue(pull=False, push=True)
+
+
+@pytest.mark.parametrize("gap", [0.05, 0.3, 0.8])
+def test_a_stream_of_edits_slows_to_a_commit_every_five_seconds(schedule, gap):
+    commits = []
+    for tick in range(6000):
+        now = tick / 100
+        if tick % round(gap * 100) == 0:
+            schedule.changed(now)
+        if schedule.take_cycle(now):
+            commits.append(now)
+            schedule.ended(now, Outcome())
+    assert len([moment for moment in commits if moment > 30]) in (5, 6)
+    assert len(commits) < 30
+
+
+@pytest.mark.parametrize(("error", "most"), [(OfflineError, 60), (CredentialsError, 900)])
+def test_retries_double_from_one_second_up_to_a_cap(schedule, error, most):
+    now, waits = 0, []
+    for _ in range(12):
+        schedule.ended(now, Outcome(remote=NETWORK, error=error("no"), failed_at_remote=True))
+        waits.append(-now)
+        while (due := schedule.take_cycle(now := schedule.next_due())) != CycleDue(pull=True, push=True):
+            assert due == CycleDue(pull=False, push=False)  # a rescan
+            schedule.ended(now, Outcome(remote=NETWORK))
+        waits[-1] += now
+    assert waits == [min(2**power, most) for power in range(12)]
+
+
+def test_an_edit_while_offline_is_committed_and_leaves_the_remote_alone(schedule):
+    schedule.ended(0, Outcome(remote=NETWORK, error=OfflineError("no"), failed_at_remote=True))
+    schedule.changed(0)
+    assert schedule.take_cycle(0.2) == CycleDue(pull=False, push=False)
+    schedule.ended(0.2, Outcome(remote=NETWORK, has_work_for_remote=True))
+    assert schedule.next_due() == 1
+
+
+def test_polling_slows_after_ten_quiet_minutes(schedule):
+    for now, interval in ((5, 5), (599, 5), (601, 60)):
+        schedule.polled(now, moved=False)
+        assert not schedule.poll_is_due(now + interval - 0.1)
+        assert schedule.poll_is_due(now + interval)
+    schedule.polled(700, moved=True)
+    assert schedule.take_cycle(700).pull
+
+
+@pytest.mark.parametrize(("remote", "allowed"), [(NETWORK, False), (PATH, True)])
+def test_only_a_network_remote_is_limited_to_six_pushes_a_minute(schedule, remote, allowed):
+    for now in range(1, 7):
+        schedule.ended(now, Outcome(remote=remote, pushed=True))
+    schedule.look_again(10)
+    assert schedule.take_cycle(10).push is allowed
+    schedule.ended(10, Outcome(remote=remote, has_work_for_remote=True))
+    assert schedule.take_cycle(61).push
