@@ -3,12 +3,14 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import pytest
 import yaml
 
 from dsh_memsync.config import Source, load
@@ -34,6 +36,14 @@ def git(place, *words, check=True):
     )
     assert not (check and done.returncode), done.stderr
     return done.stdout.strip()
+
+
+def need(*command):
+    """Skips the test on a machine where `command` fails. In CI that is a failure."""
+    if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"`{shlex.join(map(str, command))}` fails here"
+        )
 
 
 def wait_for(condition, seconds=30):

@@ -39,7 +39,7 @@ def test_the_example_shows_every_key_with_its_default():
         "\ufeffRole: CHILD\r\n\r\nread_only: Yes\r\nexclude: a，b\r\n",
         "---\nrole: 'child'  # a comment\nreadOnly: \"true\"\nexclude:\n  - a\n  - b\n",
         "config:\n  backend: github\n  role: child\n  readOnly: true\n  exclude: [a, b]\n",
-        "- id: memory\n  name: dsh-memory-github\n  config:\n    role: child\n    readOnly: on\n    exclude: a, b\n",
+        "- id: memory\n  name: a-plugin\n  config:\n    role: child\n    readOnly: on\n    exclude: a, b\n",
     ],
 )
 def test_the_ways_that_people_write_it_read_the_same(source, text):

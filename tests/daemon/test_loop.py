@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.fleet import TRANSCRIPT, block, wait_for
+from tests.fleet import TRANSCRIPT, block, need, wait_for
 
 X = "notes/x.md"
 NO_POLLING = {"pollSeconds": 3600, "idlePollSeconds": 3600}
@@ -223,6 +223,7 @@ def test_an_edit_whose_event_was_lost_is_found(fleet, pair):
 def test_at_the_inotify_limit_it_polls_and_says_so(fleet, pair, limit):
     laptop, _ = pair
     laptop.configure(pollSeconds=0.2)
+    need("unshare", "-Ur", "true")
     # A user namespace has limits of its own, so the machine's stay as they are.
     laptop.start(prefix=["unshare", "-Ur", "sh", "-c", f'echo 0 > /proc/sys/user/{limit} && exec "$@"', "sh"])
     for word in ("four", "five"):
@@ -233,6 +234,7 @@ def test_at_the_inotify_limit_it_polls_and_says_so(fleet, pair, limit):
 
 def test_it_syncs_when_the_machine_wakes(fleet, server, tmp_path):
     laptop, phone = (fleet.device(name, remote=server.url, **NO_POLLING) for name in ("laptop", "phone"))
+    need("faketime", "-f", "+0", "true")
     clock = tmp_path / "clock"
     clock.write_text("+0")
     library = subprocess.check_output(

@@ -1,13 +1,12 @@
 """The person's git configuration, environment, locale and clock have no effect."""
 
 import os
-import shutil
 import subprocess
 import time
 
 import pytest
 
-from tests.fleet import block, git
+from tests.fleet import block, git, need
 
 CRLF = "一\r\ntwo\r\nthree\r\n"
 
@@ -74,7 +73,7 @@ def test_git_variables_and_a_repository_around_the_folder(fleet):
 
 
 def test_a_chinese_locale_and_the_c_locale(fleet, tmp_path):
-    subprocess.run(["localedef", "-f", "GBK", "-i", "zh_CN", tmp_path / "zh_CN.GBK"], check=True)
+    need("localedef", "-f", "GBK", "-i", "zh_CN", tmp_path / "zh_CN.GBK")
     chinese = {"LOCPATH": str(tmp_path), "LC_ALL": "zh_CN.GBK", "LANGUAGE": "zh_CN"}
     assert subprocess.check_output(["locale", "charmap"], env=os.environ | chinese) == b"GBK\n"
     converge(fleet, {"env": {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}}, {"env": chinese})
@@ -84,7 +83,7 @@ def test_a_chinese_locale_and_the_c_locale(fleet, tmp_path):
 
 
 def test_clocks_that_are_wrong_by_days(fleet):
-    assert shutil.which("faketime"), "Install faketime, or run `make test`."
+    need("faketime", "-f", "+0", "true")
     converge(fleet, {"prefix": ["faketime", "-f", "+9d"]}, {"prefix": ["faketime", "-f", "-9d"]})
     moments = [int(moment) for moment in fleet.git("log", "--format=%ct").split()]
     assert min(moments) < time.time() - 8 * 86400 < time.time() + 8 * 86400 < max(moments)

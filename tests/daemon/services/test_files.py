@@ -13,6 +13,7 @@ import pytest
 from dsh_memsync.config import Source, load
 from dsh_memsync.daemon.services.install import MANAGERS
 from dsh_memsync.daemon.services.model import service_at, service_for
+from tests.fleet import need
 
 AWKWARD = "my 记忆 100% %h $HOME & <x>"
 
@@ -21,17 +22,17 @@ AWKWARD = "my 记忆 100% %h $HOME & <x>"
 def service(tmp_path):
     """Its Python is a script that prints what it was given."""
     home = tmp_path / AWKWARD
-    python = tmp_path / "a venv 100%" / "python"
+    python = tmp_path / "a venv 100%h" / "python"
     python.parent.mkdir()
-    python.write_text(
-        f"#!{sys.executable}\nimport json, os, sys\nprint(json.dumps([os.environ['DSH_HOME'], *sys.argv[1:]]))"
-    )
+    program = "import json, os, sys; print(json.dumps([os.environ['DSH_HOME'], *sys.argv[1:]]))"
+    python.write_text(f"#!{sys.executable}\n{program}")
     python.chmod(0o755)
     source = Source.locate(home, home / 'it\'s "here".yml')
     return replace(service_for(load(source)), python=str(python))
 
 
 def verify(unit, tmp_path):
+    need("systemd-analyze", "--version")
     file = tmp_path / "dsh-memsync.service"
     file.write_text(unit)
     command = ["systemd-analyze", "--user", "verify", "--recursive-errors=no", file]
@@ -40,7 +41,7 @@ def verify(unit, tmp_path):
     )
 
 
-@pytest.mark.parametrize("folder", ["a venv 100%", "it's $odd"])
+@pytest.mark.parametrize("folder", ["a venv 100%h", "it's $odd"])
 def test_the_systemd_unit_verifies_with_awkward_paths(service, tmp_path, folder):
     python = Path(service.python).parent.rename(tmp_path / folder) / "python"
     unit = MANAGERS["systemd"].render(replace(service, python=str(python)))

@@ -7,11 +7,12 @@ import subprocess
 
 import pytest
 
-from tests.fleet import PROJECT, wait_for
+from tests.fleet import PROJECT, need, wait_for
 
 
 @pytest.fixture
 def termux(tmp_path):
+    need("which", "runsvdir")
     prefix = tmp_path / "usr"
     (prefix / "var/service").mkdir(parents=True)
     (prefix / "bin").mkdir()
@@ -51,7 +52,7 @@ def test_without_a_service_manager_it_says_what_to_run_and_leaves_no_file(fleet,
     assert not list(scratch_home.rglob("*.service"))
 
 
-def test_it_refuses_to_install_beside_a_daemon_run_by_hand(fleet, termux):
+def test_it_refuses_to_install_beside_a_daemon_run_by_hand(fleet):
     laptop = fleet.device("laptop")
     daemon = laptop.start()
-    assert str(daemon.pid) in laptop.run("service", "install", env=termux, code=1).stderr
+    assert str(daemon.pid) in laptop.run("service", "install", code=1).stderr

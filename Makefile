@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test
+
+# The shell reads REMOTE, ROLE and DEVICE from the environment, so their text stays text.
+unexport REMOTE ROLE DEVICE
+run: export INIT_REMOTE := $(value REMOTE)
+run: export INIT_ROLE := $(value ROLE)
+run: export INIT_DEVICE := $(value DEVICE)
+run: .venv/installed
+	@if [ -n "$$INIT_REMOTE$$INIT_ROLE$$INIT_DEVICE" ]; then \
+		$(BIN)/dsh-memsync init --role "$$INIT_ROLE" --device "$$INIT_DEVICE" -- "$$INIT_REMOTE"; fi
+	@exec $(BIN)/dsh-memsync run
+
+test: .venv/installed-dev
+	@sh tests/install-tools.sh
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 3
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,14 @@
+# Installs the programs that some tests drive, where that needs no password.
+# Without one, its tests are skipped, except in CI, where they fail.
+missing=
+command -v systemd-analyze >/dev/null || missing="$missing systemd"
+command -v runsvdir >/dev/null || missing="$missing runit"
+command -v faketime >/dev/null || missing="$missing faketime"
+[ -e /usr/share/i18n/locales/zh_CN ] || missing="$missing locales"
+[ -n "$missing" ] || exit 0
+
+if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $missing
+else
+    echo "Some tests will be skipped. On Debian or Ubuntu, run: sudo apt-get install$missing"
+fi
