@@ -13,6 +13,8 @@ from dsh_memsync.config.values import check, describe_unknown, known_name
 from dsh_memsync.errors import ConfigError
 
 _MAX_BYTES = 1_000_000
+# Their defaults let a device push everything.
+_NEVER_GUESSED = ("role", "readOnly")
 _ROW_KEYS = ("id", "name", "disabled")
 
 
@@ -47,6 +49,8 @@ def read_values(text: str, file: Path) -> tuple[dict[str, Any], list[str]]:
             if as_typed(node):
                 inside = ", ".join(key for key in KEYS if key.startswith(f"{name}."))
                 raise ConfigError(f"{where}{name} must be a block of keys: {inside}.")
+        elif name in _NEVER_GUESSED and not as_typed(node):
+            raise ConfigError(f"{where}{name} is empty. It must be {KEYS[name].allowed}.")
         elif given.setdefault(name, value := check(name, as_typed(node), where)) != value:
             raise ConfigError(f"{where}{name} is set twice, to different values. Delete one of them.")
     return {name: given.get(name, key.default) for name, key in KEYS.items()}, warnings
@@ -61,8 +65,9 @@ def compose(text: str, file: Path | str) -> yaml.Node | None:
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", "it holds a control character")
         raise ConfigError(
-            f"{file}{line}: not valid YAML: {problem}. Write one `key: value` per line, indent with spaces "
-            "rather than tabs, and put quotes around a value that starts with * or holds a colon and a space."
+            f"{file}{line}: not valid YAML: {problem}. Write one `key: value` per line, with an ASCII colon "
+            "and a plain space (not a no-break or full-width one), indent with spaces rather than tabs, and "
+            "put quotes around a value that starts with * or holds a colon and a space."
         ) from None
     return node
 

@@ -7,6 +7,7 @@ arrive as text, and the key's schema says what to read them as.
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,8 +19,13 @@ from dsh_memsync.errors import ConfigError
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
+def _plain(word: str) -> str:
+    """Chinese input methods type full-width letters and digits."""
+    return unicodedata.normalize("NFKC", word).casefold()
+
+
 def _folded(name: str) -> str:
-    return re.sub(r"[-_\s]", "", name).casefold()
+    return re.sub(r"[-_\s]", "", _plain(name))
 
 
 _SPELLINGS = {_folded(name): name for name in (*KEYS, *BLOCKS)}
@@ -69,11 +75,12 @@ def _read_as(schema: Mapping[str, Any], typed: Any) -> Any:
     if not isinstance(typed, str):
         return typed
     text = typed.strip()
+    word = _plain(text)
     if "boolean" in kind:
-        return _TRUTHS.get(text.casefold(), text.casefold())
+        return _TRUTHS.get(word, word)
     if kind in ("integer", "number"):
-        return _read_number(text)
-    return text.casefold() if "enum" in schema else text
+        return _read_number(word)
+    return word if "enum" in schema else text
 
 
 def _read_number(text: str) -> float | str:

@@ -10,7 +10,6 @@ from dsh_memsync.store.dates import normal_date
 from dsh_memsync.store.names import printable, stem_of
 
 MAX_TITLE = 200
-NOT_UTF8 = "is not UTF-8. It syncs byte for byte, but is not read or merged. Save it as UTF-8."
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(\S.*)")
 
@@ -48,7 +47,7 @@ def is_listed(path: str) -> bool:
 def summarize(path: str, data: bytes) -> Summary:
     text = decode(data)
     if text is None:
-        return Summary(printable(stem_of(path)), len(data), problem=NOT_UTF8)
+        return Summary(printable(stem_of(path)), len(data), problem=_not_text(data))
     note = header.parse(text)
     dates = {key: normal_date(note.value(key)) for key in ("created", "updated")}
     unclear = [key for key, date in dates.items() if not date and note.value(key) and is_listed(path)]
@@ -66,6 +65,11 @@ def summarize(path: str, data: bytes) -> Summary:
         has_conflict=conflicts.has_block(text),
         problem=_unclear_date(unclear[0], note.value(unclear[0])) if unclear else "",
     )
+
+
+def _not_text(data: bytes) -> str:
+    cause = " text: it holds a NUL byte, as UTF-16 does" if b"\0" in data else ""
+    return f"is not UTF-8{cause}. It syncs byte for byte, but is not read or merged. Save it as UTF-8."
 
 
 def _unclear_date(key: str, value: str) -> str:

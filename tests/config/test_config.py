@@ -38,6 +38,7 @@ def test_the_example_shows_every_key_with_its_default():
         "role: child\nreadOnly: true\nexclude: [a, b]\n",
         "\ufeffRole: CHILD\r\n\r\nread_only: Yes\r\nexclude: a，b\r\n",
         "---\nrole: 'child'  # a comment\nreadOnly: \"true\"\nexclude:\n  - a\n  - b\n",
+        "role: ｃｈｉｌｄ\nreadOnly: ｔｒｕｅ\nexclude: [a, b]\n",
         "config:\n  backend: github\n  role: child\n  readOnly: true\n  exclude: [a, b]\n",
         "- id: memory\n  name: a-plugin\n  config:\n    role: child\n    readOnly: on\n    exclude: a, b\n",
     ],
@@ -57,6 +58,8 @@ def test_text_stays_text(source):
     ("text", "says"),
     [
         ("role: boss", "line 1: role must be one of primary, child, not 'boss'"),
+        ("role:", "role is empty"),
+        ("role:\u00a0child\ndevice: a", "no-break"),
         ("readOnly: maybe", "readOnly must be true or false"),
         ("pollSeconds: .nan", "pollSeconds must be a number"),
         ("distill:\n  maxCallsPerDay: 1.5", "line 2: distill.maxCallsPerDay must be a whole number"),

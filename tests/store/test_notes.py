@@ -55,6 +55,10 @@ def test_with_no_header_the_title_is_the_first_heading_or_the_file_name(text, ti
     assert read(text).title == title
 
 
+def test_a_nul_byte_is_named():
+    assert "NUL byte" in read("text\0").problem
+
+
 def test_an_ambiguous_date_is_named():
     assert "created: 01/02/2026" in read("---\ncreated: 01/02/2026\n---\n").problem
 
