@@ -20,6 +20,8 @@ _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileDeletedEvent, events.FileMovedEvent),
     *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent, events.EventsLostEvent),
 ]
+# A folder can go between the look at it and the watch on it, which is no reason to give up on events.
+_TRIES = 3
 
 
 class Hint(enum.Enum):
@@ -70,22 +72,27 @@ class Watcher:
 
     def watch(self, folder: Folder, remote: Path | None) -> None:
         """Starts afresh. Run a cycle afterwards, for what happened in between."""
+        for _ in range(_TRIES):
+            try:
+                self._start(folder, remote)
+                self.problem = None
+                return
+            except OSError as error:
+                self.stop()
+                self.problem = error.strerror or str(error)
+
+    def _start(self, folder: Folder, remote: Path | None) -> None:
         self.stop()
         self._observer = observer = _new_observer()
         self._watched = {folder.root: None}
-        try:
-            writes_dir(folder).mkdir(parents=True, exist_ok=True)
-            places = _places(folder, remote)
-            self._watched = {place.path: _inode(place.path) for place in places}
-            for place in places:
-                if self._watched[place.path] is not None:
-                    handler = _Handler(place.classify, self._send)
-                    observer.schedule(handler, str(place.path), recursive=place.deep, event_filter=_KINDS)
-            observer.start()
-            self.problem = None
-        except OSError as error:
-            self.stop()
-            self.problem = error.strerror or str(error)
+        writes_dir(folder).mkdir(parents=True, exist_ok=True)
+        places = _places(folder, remote)
+        self._watched = {place.path: _inode(place.path) for place in places}
+        for place in places:
+            if self._watched[place.path] is not None:
+                handler = _Handler(place.classify, self._send)
+                observer.schedule(handler, str(place.path), recursive=place.deep, event_filter=_KINDS)
+        observer.start()
 
     @property
     def is_stale(self) -> bool:

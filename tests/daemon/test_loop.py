@@ -5,13 +5,12 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.fleet import TRANSCRIPT, block, need, wait_for
+from tests.fleet import PROJECT, TRANSCRIPT, block, need, wait_for
 
 X = "notes/x.md"
 NO_POLLING = {"pollSeconds": 3600, "idlePollSeconds": 3600}
@@ -234,23 +233,18 @@ def test_at_the_inotify_limit_it_polls_and_says_so(fleet, pair, limit):
 
 def test_it_syncs_when_the_machine_wakes(fleet, server, tmp_path):
     laptop, phone = (fleet.device(name, remote=server.url, **NO_POLLING) for name in ("laptop", "phone"))
-    need("faketime", "-f", "+0", "true")
-    clock = tmp_path / "clock"
-    clock.write_text("+0")
-    library = subprocess.check_output(
-        ["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"], text=True
-    ).strip()
-    # In sleep the wall clock runs on, and the monotonic one stands still.
-    fake = {
-        "FAKETIME_TIMESTAMP_FILE": str(clock),
-        "FAKETIME_NO_CACHE": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
-    phone.start(env={"LD_PRELOAD": library, **fake})
+    # In sleep the wall clock runs on and the monotonic one stands still. faketime, told to do that, breaks
+    # Python's time.sleep.
+    woke = tmp_path / "woke"
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, time\n"
+        f"time.time = lambda real=time.time: real() + 8 * 3600 * os.path.exists({str(woke)!r})\n"
+    )
+    phone.start(env={"PYTHONPATH": f"{tmp_path}:{PROJECT}"})
     laptop.write("notes/a.md", "while it slept\n")
     laptop.sync()
     assert phone.read("notes/a.md") is None
-    clock.write_text("+8h")
+    woke.touch()
     wait_for(lambda: phone.read("notes/a.md"))
 
 

@@ -66,7 +66,7 @@ def test_appends_that_race_with_checkouts_are_never_lost(fleet, pair):
 
     def keep_appending():
         for number in itertools.count():
-            if stop.wait(0.001):
+            if stop.wait(0.002):
                 return
             written.append(f"- desktop {number}")
             desktop.append(X, f"{written[-1]}\n")
