@@ -76,6 +76,10 @@ class Config:
     def writes_everything(self) -> bool:
         return self.role is Role.PRIMARY and not self.read_only
 
+    @property
+    def files_drops(self) -> bool:
+        return self.writes_everything and self.file_inbox
+
 
 def is_termux() -> bool:
     return "TERMUX_VERSION" in os.environ or "com.termux" in os.environ.get("PREFIX", "")

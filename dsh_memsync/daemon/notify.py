@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, MutableMapping
+from collections.abc import MutableMapping
 
 # systemd suggests two pings per timeout. Four leave room for one that is late or dropped.
 _PINGS_PER_TIMEOUT = 4
@@ -14,15 +14,12 @@ _PINGS_PER_TIMEOUT = 4
 class Notifier:
     """Never raises or blocks, and does nothing outside systemd."""
 
-    def __init__(
-        self, environ: MutableMapping[str, str], clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, environ: MutableMapping[str, str]) -> None:
         # The variables are taken away so that git and its helpers cannot speak for the service.
         address = environ.pop("NOTIFY_SOCKET", "")
         timeout = environ.pop("WATCHDOG_USEC", "")
         watched = environ.pop("WATCHDOG_PID", str(os.getpid()))
         self._address = "\0" + address[1:] if address.startswith("@") else address
-        self._clock = clock
         self._next_ping = float("-inf")
         self.interval: float | None = None
         """Seconds between pings, or None when nothing watches this process."""
@@ -34,7 +31,7 @@ class Notifier:
 
     def alive(self) -> None:
         """Call it whenever the loop advances; it pings at most once per `interval`."""
-        if self.interval is not None and (now := self._clock()) >= self._next_ping:
+        if self.interval is not None and (now := time.monotonic()) >= self._next_ping:
             self._next_ping = now + self.interval
             self._send(b"WATCHDOG=1")
 

@@ -1,7 +1,7 @@
 """Step 1 of a cycle: commits what changed in the folder."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from dsh_memsync.errors import name_some
@@ -23,13 +23,18 @@ class Committed:
     waiting: Mapping[str, float]
 
 
-def commit_changes(clone: Clone, message: str | None, patience: Patience) -> Committed:
+def still_being_typed(drops: Iterable[str], patience: Patience | None) -> dict[str, float]:
+    """The drops to leave alone, and the seconds until each is due."""
+    return {path: seconds for path in drops if (seconds := patience(path)) > 0} if patience else {}
+
+
+def commit_changes(clone: Clone, message: str | None, patience: Patience | None) -> Committed:
     """Call it under the write lock. Each tool's writes make one commit, and all other edits another."""
     writes = pending_writes(clone.folder)
     tools = {path: write.tool for write in writes.values() for path in write.paths}
     found = scan(clone)
     typed = [path for path, new in found.edits.items() if new and is_drop_name(path) and path not in tools]
-    waiting = {path: seconds for path in typed if (seconds := patience(path)) > 0}
+    waiting = still_being_typed(typed, patience)
     edits = {path: new for path, new in found.edits.items() if path not in waiting}
 
     by_tool: dict[str, dict[str, Blob | None]] = {}

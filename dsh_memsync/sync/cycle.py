@@ -17,7 +17,7 @@ from dsh_memsync.store.swap import GRACE_SECONDS, Swapper
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.commit import Patience, commit_changes
+from dsh_memsync.sync.commit import Patience, commit_changes, still_being_typed
 from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.health import read_health, record_failure, record_success
 from dsh_memsync.sync.integrate import integrate
@@ -132,10 +132,9 @@ def _run_without_git(folder: Folder, swapper: Swapper, request: Request, outcome
     with write_lock(folder.state):
         fold_late_writes(folder, swapper)
         writes = pending_writes(folder)
-        if folder.config.writes_everything and folder.config.file_inbox:
+        if folder.config.files_drops:
             typed = drops_in(folder).keys() - {path for write in writes.values() for path in write.paths}
-            patience = request.patience or (lambda _: 0)
-            outcome.waiting = {path: seconds for path in typed if (seconds := patience(path)) > 0}
+            outcome.waiting = still_being_typed(typed, request.patience)
             outcome.filed += file_in_place(folder, swapper, outcome.waiting)
         for record in writes:
             record.unlink()
@@ -173,14 +172,13 @@ class _GitCycle:
     def _commit(self) -> None:
         with self._writing():
             fold_late_writes(self._clone.folder, self._swapper)
-            done = commit_changes(self._clone, self._request.message, self._request.patience or (lambda _: 0))
+            done = commit_changes(self._clone, self._request.message, self._request.patience)
         self._outcome.committed += done.paths
         self._outcome.waiting = done.waiting
 
     def _has_work_for_remote(self) -> bool:
         clone, config = self._clone, self._clone.config
-        files = config.writes_everything and config.file_inbox
-        drops = drops_in(clone.folder).keys() - self._outcome.waiting.keys() if files else ()
+        drops = drops_in(clone.folder).keys() - self._outcome.waiting.keys() if config.files_drops else ()
         return not config.read_only and (clone.head != clone.fetched or bool(drops))
 
     def _exchange(self, remote: Remote) -> None:

@@ -1,16 +1,13 @@
 """What becomes of an uncommitted edit when an incoming change needs the same file. Pure."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from dsh_memsync.config import Config
 from dsh_memsync.store import header, inbox, notes
 from dsh_memsync.store.names import printable, stem_of
-from dsh_memsync.sync.merge import Sides, beside, merge_files
-
-Files = Mapping[str, bytes]
+from dsh_memsync.sync.merge import Files, Sides, beside, merge_files
 
 _TOPIC_KEYS = ("name", "type", "description")
 

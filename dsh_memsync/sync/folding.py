@@ -7,8 +7,8 @@ from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.drops import place_drop
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.swap import Swapper
-from dsh_memsync.sync.displaced import Files, fold
-from dsh_memsync.sync.merge import twins
+from dsh_memsync.sync.displaced import fold
+from dsh_memsync.sync.merge import Files, twins
 
 log = logging.getLogger(__name__)
 

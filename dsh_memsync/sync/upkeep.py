@@ -33,7 +33,7 @@ def with_upkeep(clone: Clone, left_alone: Collection[str]) -> Upkeep:
         for path, entry in top.items()
         if inbox.is_drop_name(path) and path not in left_alone and scope_of(path, config) is Scope.MEMORY
     }
-    result = _file_inbox(clone, tip, waiting) if waiting and config.file_inbox else Upkeep(tip)
+    result = _file_inbox(clone, tip, waiting) if waiting and config.files_drops else Upkeep(tip)
     tip = result.tip or tip
     if config.track_index or (config.track_index is None and INDEX in top):
         found = history.read([top[INDEX].oid])[top[INDEX].oid] if INDEX in top else None

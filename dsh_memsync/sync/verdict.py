@@ -5,9 +5,8 @@ import uuid
 from pathlib import Path
 
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.merge import as_one_file
-from dsh_memsync.sync.objects import Blob
-from dsh_memsync.sync.overlap import Overlap, Tree
+from dsh_memsync.sync.merge import locate_versions
+from dsh_memsync.sync.overlap import Overlap, Tree, contents
 
 # git joins conflicts that have three lines or fewer between them.
 _LINES_BETWEEN_FILES = 5
@@ -17,22 +16,18 @@ def conflicting(clone: Clone, overlap: Overlap, ours: Tree) -> list[str]:
     refused, texts = [], {}
     for name in overlap.names_among(ours):
         found = overlap.versions(name, ours)
-        for places in as_one_file(name, found.base, found.ours, found.theirs):
-            base, mine, other = (_located(side, places) for side in (found.base, found.ours, found.theirs))
+        versions = map(contents, (found.base, found.ours, found.theirs))
+        for path, (base, mine, other) in locate_versions(name, *versions):
             if base in (mine, other) or mine == other:
                 continue
             if base is None or mine is None or other is None:
-                refused.append(places[0])
+                refused.append(path)
             elif len(sides := {base[1], mine[1], other[1]}) == 3:
                 if any(b"\0" in data for data in sides):
-                    refused.append(places[0])
+                    refused.append(path)
                 else:
-                    texts[places[0]] = (mine[1], base[1], other[1])
+                    texts[path] = (mine[1], base[1], other[1])
     return sorted(refused + _refused_texts(clone, texts))
-
-
-def _located(files: dict[str, Blob], places: tuple[str, ...]) -> tuple[str, bytes] | None:
-    return next(((path, files[path].data) for path in places if path in files), None)
 
 
 def _refused_texts(clone: Clone, texts: dict[str, tuple[bytes, bytes, bytes]]) -> list[str]:

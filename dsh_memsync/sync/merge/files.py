@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.notes import decode
@@ -12,6 +12,7 @@ from dsh_memsync.sync.merge.lines import Sides
 from dsh_memsync.sync.merge.markdown import merge_markdown, merge_notebook
 
 Files = Mapping[str, bytes]
+_Located = tuple[str, bytes]
 
 _NOTES, _ARCHIVE = "notes/", "notes/archive/"
 _BESIDE = re.compile(r".*\.conflict-[0-9a-f]{8}(?:\.[^./]*)?", re.DOTALL)
@@ -44,28 +45,24 @@ def is_beside(path: str) -> bool:
     return bool(_BESIDE.fullmatch(path))
 
 
-def as_one_file(path: str, *versions: Mapping[str, object]) -> list[tuple[str, ...]]:
-    """The twins of `path` as one group, unless some version has a file in both places."""
+def locate_versions(path: str, *versions: Files) -> Iterator[tuple[str, list[_Located | None]]]:
+    """The file's name, and where and what it is in each version.
+
+    Twins are one file, unless some version has a file in both places: then each is its own.
+    """
     places = twins(path)
-    if any(sum(place in files for place in places) > 1 for files in versions):
-        return [(place,) for place in places]
-    return [places]
+    are_two = any(sum(place in files for place in places) > 1 for files in versions)
+    for group in [(place,) for place in places] if are_two else [places]:
+        yield group[0], [next(((at, files[at]) for at in group if at in files), None) for files in versions]
 
 
 def merge_files(base: Files, ours: Files, theirs: Files, sides: Callable[[str], Sides]) -> dict[str, bytes]:
     """The files that result. A path that is absent is deleted; give a note's twin wherever it exists."""
     merged: dict[str, bytes] = {}
     for name in dict.fromkeys(map(identity, (*base, *ours, *theirs))):
-        for places in as_one_file(name, base, ours, theirs):
-            found = [
-                next(((at, files[at]) for at in places if at in files), None)
-                for files in (base, ours, theirs)
-            ]
-            merged |= _merge_file(found[0], found[1], found[2], sides)
+        for _, (old, mine, other) in locate_versions(name, base, ours, theirs):
+            merged |= _merge_file(old, mine, other, sides)
     return merged
-
-
-_Located = tuple[str, bytes]
 
 
 def _merge_file(
