@@ -1,7 +1,9 @@
 """One class per failure, each with its exit code. A message says what happened, where, and what to run."""
 
+import contextlib
 import os
 import traceback
+from collections.abc import Iterator
 
 from dsh_memsync.redact import redact
 
@@ -19,6 +21,10 @@ class UsageError(MemsyncError):
 
 class ConfigError(UsageError):
     pass
+
+
+class NotFoundError(MemsyncError):
+    """The memory holds no such note, file, section or line."""
 
 
 class RoleError(MemsyncError):
@@ -82,3 +88,13 @@ def explain(error: Exception) -> MemsyncError:
         f"Unexpected {type(error).__name__}: {error}. This is a bug in dsh-memsync; "
         "run again with DSH_MEMSYNC_DEBUG=1 for the details to report."
     )
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except MemsyncError:
+        raise
+    except Exception as error:
+        raise explain(error) from error

@@ -1,11 +1,12 @@
 """The command line. Commands import what they need when they run, so that each starts quickly."""
 
+import itertools
 import sys
 
 import click
 
 from dsh_memsync import __version__
-from dsh_memsync.cli import config, memory, service, setup, sync
+from dsh_memsync.cli import agent, config, connect, memory, notes, service, setup, sync
 from dsh_memsync.cli.options import location_options
 from dsh_memsync.cli.terminal import prepare_terminal
 from dsh_memsync.errors import explain
@@ -28,7 +29,8 @@ def _add_location_options(command: click.Command) -> None:
         _add_location_options(inner)
 
 
-for _command in (*setup.COMMANDS, *sync.COMMANDS, *memory.COMMANDS, config.config, service.service):
+_GROUPS = (setup.COMMANDS, sync.COMMANDS, memory.COMMANDS, notes.COMMANDS, agent.COMMANDS, connect.COMMANDS)
+for _command in itertools.chain(*_GROUPS, (config.config, service.service)):
     commands.add_command(_command)
 _add_location_options(commands)
 

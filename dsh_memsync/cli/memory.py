@@ -1,10 +1,8 @@
-"""`drop`, `reindex` and `tool`."""
-
-import json
-import sys
+"""`drop` and `reindex`."""
 
 import click
 
+from dsh_memsync.cli.calling import opened, text_or_input
 from dsh_memsync.cli.options import current_config, json_option
 from dsh_memsync.cli.sync import sync_unless_daemon_runs
 from dsh_memsync.cli.terminal import say, say_json
@@ -27,7 +25,7 @@ def drop(text: tuple[str, ...], title: str | None, tags: tuple[str, ...], as_jso
     from dsh_memsync.store.folder import Folder
 
     config = current_config()
-    message = _read_input() if text == ("-",) or not (text or sys.stdin.isatty()) else " ".join(text)
+    message = text_or_input(text)
     if any(word != printable(word) or "\0" in word for word in (message, title or "", *tags)):
         raise UsageError("That text is not UTF-8. Convert it, for example with iconv, and drop it again.")
     path = leave_drop(Folder(config), message, title, tags, local_now())
@@ -38,51 +36,26 @@ def drop(text: tuple[str, ...], title: str | None, tags: tuple[str, ...], as_jso
     sync_unless_daemon_runs(config)
 
 
-def _read_input() -> str:
-    from dsh_memsync.store.inbox import MAX_TEXT_BYTES, require_size
-
-    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
-    require_size(data)
-    return data.decode("utf-8-sig", errors="surrogateescape")
-
-
 @click.command()
 @json_option
 def reindex(as_json: bool) -> None:
-    """Read every note again, and rebuild index.json if it is wrong."""
-    from dsh_memsync.store.folder import Folder
+    """Read every note again: build the search index afresh, and index.json if it is wrong."""
     from dsh_memsync.store.locks import write_lock
     from dsh_memsync.store.survey import heal_index
     from dsh_memsync.sync.describe import count
 
-    folder = Folder(current_config())
-    if not folder.root.is_dir():
-        raise UsageError(f"{folder.root} does not exist. Run `dsh-memsync init`, or check --dir.")
-    with write_lock(folder.state):
-        notes, rebuilt = heal_index(folder, afresh=True)
+    with opened() as access:
+        folder = access.folder
+        if not folder.root.is_dir():
+            raise UsageError(f"{folder.root} does not exist. Run `dsh-memsync init`, or check --dir.")
+        with write_lock(folder.state):
+            found = heal_index(folder, afresh=True)
+        access.index.rebuild()
     if as_json:
-        say_json({"notes": notes, "rebuilt": rebuilt})
+        say_json({"notes": found.listed, "rebuilt": found.rebuilt})
     else:
-        say(f"index.json {'is rebuilt and' if rebuilt else 'was right, and'} lists {count(notes, 'note')}.")
+        verdict = "is rebuilt and" if found.rebuilt else "was right, and"
+        say(f"index.json {verdict} lists {count(found.listed, 'note')}.")
 
 
-@click.command()
-@click.argument("name")
-@click.argument("arguments", metavar="[JSON]", default="{}")
-def tool(name: str, arguments: str) -> None:
-    """Call a tool as the agent would, and print what it gets.
-
-    For example: dsh-memsync tool memory_sync '{"action": "status"}'
-    """
-    from dsh_memsync.agent.tools import call_tool
-
-    try:
-        parsed = json.loads(arguments)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f'The arguments are not JSON: {error}. Write them as \'{{"key": "value"}}\'.'
-        ) from None
-    say(call_tool(current_config(), name, parsed))
-
-
-COMMANDS = (drop, reindex, tool)
+COMMANDS = (drop, reindex)

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from dsh_memsync.config.keys import BLOCKS, KEYS
-from dsh_memsync.config.load import as_typed, build, compose, read_text, read_values
+from dsh_memsync.config.load import as_typed, build, compose, read_given, read_text, read_values
 from dsh_memsync.config.model import Source, absolute, local_path
 from dsh_memsync.config.values import check, describe_unknown, known_name
 from dsh_memsync.durable import write_file
@@ -26,14 +26,22 @@ def get_values(source: Source, spelling: str | None = None) -> dict[str, Any]:
     return {key: value for key, value in values.items() if name in (key, key.partition(".")[0])}
 
 
-def check_values(source: Source, typed: Mapping[str, str]) -> dict[str, Any]:
-    """Values from the command line, checked, with paths made absolute."""
+def given_values(source: Source) -> dict[str, Any]:
+    """The keys that the file sets to something."""
+    given, _ = read_given(read_text(source.file), source.file)
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def check_values(source: Source, typed: Mapping[str, Any]) -> dict[str, Any]:
+    """Values from the command line or from a plugin, checked, with paths made absolute."""
     values = {}
     for spelling, text in typed.items():
         name = _name(spelling)
         if name in BLOCKS:
             raise ConfigError(f"{name} is a block. Set one of: {', '.join(get_values(source, name))}.")
-        is_list = KEYS[name].schema["type"] == "array" and text.lstrip().startswith("[")
+        is_list = (
+            KEYS[name].schema["type"] == "array" and isinstance(text, str) and text.lstrip().startswith("[")
+        )
         node = compose(text, name) if is_list else None
         is_null = text in ("null", "~") and name != "dir"
         value = check(name, None if is_null else as_typed(node) if node else text, "")

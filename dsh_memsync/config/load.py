@@ -16,6 +16,7 @@ _MAX_BYTES = 1_000_000
 # Their defaults let a device push everything.
 _NEVER_GUESSED = ("role", "readOnly")
 _ROW_KEYS = ("id", "name", "disabled")
+_HIDDEN_FROM_A_CHILD = ("【手机】",)
 
 
 def load(source: Source) -> Config:
@@ -23,11 +24,12 @@ def load(source: Source) -> Config:
     return build(source, *read_values(read_text(source.file), source.file))
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, *, exactly: bool = False) -> str:
+    """`exactly` keeps a BOM and the line ends."""
     try:
         if file.stat().st_size > _MAX_BYTES:
             raise ConfigError(f"{file} is over 1 MB, so it is not a configuration. Check --config.")
-        return file.read_text(encoding="utf-8-sig")
+        return file.read_bytes().decode() if exactly else file.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
         return ""
     except UnicodeDecodeError:
@@ -38,6 +40,12 @@ def read_text(file: Path) -> str:
 
 def read_values(text: str, file: Path) -> tuple[dict[str, Any], list[str]]:
     """Every key's value by its dotted name, and a warning for each unknown key."""
+    given, warnings = read_given(text, file)
+    return {name: given.get(name, key.default) for name, key in KEYS.items()}, warnings
+
+
+def read_given(text: str, file: Path) -> tuple[dict[str, Any], list[str]]:
+    """Only the keys that the file has."""
     given: dict[str, Any] = {}
     warnings = []
     for spelling, node in _entries(compose(text, file), file):
@@ -53,7 +61,7 @@ def read_values(text: str, file: Path) -> tuple[dict[str, Any], list[str]]:
             raise ConfigError(f"{where}{name} is empty. It must be {KEYS[name].allowed}.")
         elif given.setdefault(name, value := check(name, as_typed(node), where)) != value:
             raise ConfigError(f"{where}{name} is set twice, to different values. Delete one of them.")
-    return {name: given.get(name, key.default) for name, key in KEYS.items()}, warnings
+    return given, warnings
 
 
 def compose(text: str, file: Path | str) -> yaml.Node | None:
@@ -115,6 +123,9 @@ def build(source: Source, values: dict[str, Any], warnings: list[str]) -> Config
     remote = values["remote"]
     if remote and local_path(remote) == remote:
         remote = str(absolute(remote, beside))
+    markers = values["coreExclude"]
+    if markers is None:
+        markers = _HIDDEN_FROM_A_CHILD if values["role"] == Role.CHILD else ()
     return Config(
         source=source,
         warnings=tuple(warnings),
@@ -145,4 +156,17 @@ def build(source: Source, values: dict[str, Any], warnings: list[str]) -> Config
         memory_file=values["memoryFile"],
         proxy=values["proxy"],
         api_key_env=values["model.apiKeyEnv"],
+        push_on_turn_end=values["pushOnTurnEnd"],
+        tool_families=tuple(values["tools"]),
+        core_limit=values["coreLimit"],
+        core_exclude=tuple(markers),
+        max_soul_bytes=values["maxSoulBytes"],
+        max_memory_bytes=values["maxMemoryBytes"],
+        remind_every=values["remindEvery"],
+        stale_minutes=values["staleMinutes"],
+        auto_recall=values["autoRecall"],
+        auto_recall_limit=values["autoRecallLimit"],
+        auto_recall_min_score=values["autoRecallMinScore"],
+        recent_limit=values["recentLimit"],
+        dedupe_hint=values["dedupeHint"],
     )

@@ -24,6 +24,12 @@ class Source:
         home = absolute(home or os.environ.get("DSH_HOME") or "~/.dsh")
         return cls(home, absolute(file or home / "memsync" / "config.yml"), absolute(dir) if dir else None)
 
+    @property
+    def options(self) -> list[str]:
+        """What makes another process with this `DSH_HOME` use the same configuration and folder."""
+        file = ["--config", str(self.file)] if self.file != Source.locate(self.home).file else []
+        return file + (["--dir", str(self.dir)] if self.dir else [])
+
 
 def absolute(path: Path | str, start: Path | None = None) -> Path:
     return Path(os.path.abspath(os.path.join(start or "", os.path.expanduser(path))))
@@ -71,6 +77,19 @@ class Config:
     memory_file: str
     proxy: str | None
     api_key_env: str | None
+    push_on_turn_end: bool
+    tool_families: tuple[str, ...]
+    core_limit: int
+    core_exclude: tuple[str, ...]
+    max_soul_bytes: int
+    max_memory_bytes: int | None
+    remind_every: int
+    stale_minutes: float
+    auto_recall: bool
+    auto_recall_limit: int
+    auto_recall_min_score: float
+    recent_limit: int
+    dedupe_hint: bool
 
     @property
     def writes_everything(self) -> bool:

@@ -2,10 +2,10 @@
 
 import logging
 import math
-import os
 import queue
 import signal
 import time
+from collections.abc import Callable
 
 from dsh_memsync.daemon.notify import Notifier
 from dsh_memsync.daemon.watcher import Hint
@@ -21,22 +21,27 @@ class OutOfTime(BaseException):
     """Ends a cycle that still waits when the daemon must stop. No cycle catches it as a failure."""
 
 
+def on_stop_signals(stop: Callable[[], None]) -> None:
+    for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        # Under nohup, a hang-up is meant to be ignored.
+        if number and not (name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN):
+            signal.signal(number, lambda *_: stop())
+
+
 class Control(Pulse):
-    def __init__(self) -> None:
-        self.notifier = Notifier(os.environ)
+    def __init__(self, notifier: Notifier) -> None:
+        self.notifier = notifier
         self.hints: queue.SimpleQueue[Hint] = queue.SimpleQueue()
         self.stopping = False
         self._deadline = math.inf
         self._next_progress = 0.0
 
-    def stop_on_signals(self) -> None:
-        for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK"):
-            number = getattr(signal, name, None)
-            # Under nohup, a hang-up is meant to be ignored.
-            if number and not (name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN):
-                signal.signal(number, self._stop)
+    def must_give_way(self) -> bool:
+        """Whether another process is waiting to run the loop."""
+        return False
 
-    def _stop(self, *_: object) -> None:
+    def stop(self) -> None:
         if not self.stopping:
             self.stopping = True
             self.allow_one_short_step()
@@ -60,7 +65,7 @@ class Control(Pulse):
 
     def waiting(self) -> None:
         self.alive()
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self._deadline or self.must_give_way():
             raise OutOfTime
 
     def progress(self, text: str) -> None:

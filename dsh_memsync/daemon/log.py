@@ -20,13 +20,13 @@ class _Redacted(logging.Formatter):
 
 
 @contextlib.contextmanager
-def logging_to(file: Path) -> Iterator[None]:
+def logging_to(file: Path, *, echo: bool) -> Iterator[None]:
     handlers: list[logging.Handler] = [
         logging.handlers.RotatingFileHandler(
             file, maxBytes=_MOST_BYTES, backupCount=_OLDER_FILES, encoding="utf-8"
         )
     ]
-    if sys.stderr:  # a Windows task has none
+    if echo and sys.stderr:  # a Windows task has none
         handlers.append(logging.StreamHandler())
     logger = logging.getLogger("dsh_memsync")
     earlier, logger.handlers = logger.handlers, handlers

@@ -6,8 +6,9 @@ import os
 import time
 
 from dsh_memsync.config import Source
-from dsh_memsync.daemon.control import Control, OutOfTime
+from dsh_memsync.daemon.control import Control, OutOfTime, on_stop_signals
 from dsh_memsync.daemon.log import logging_to
+from dsh_memsync.daemon.notify import Notifier
 from dsh_memsync.daemon.reload import LiveConfig
 from dsh_memsync.daemon.report import log_path, report_first_cycle
 from dsh_memsync.daemon.schedule import RESCAN_SECONDS, CycleDue, Schedule
@@ -15,9 +16,10 @@ from dsh_memsync.daemon.stillness import Stillness
 from dsh_memsync.daemon.watcher import Hint, Watcher
 from dsh_memsync.errors import MemsyncError
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.locks import daemon_lock, lost_daemon_lock
+from dsh_memsync.store.locks import daemon_lock, daemon_pid, lost_daemon_lock, run_lock
 from dsh_memsync.store.notices import post_notices
 from dsh_memsync.store.swap import GRACE_SECONDS, Swapper
+from dsh_memsync.store.writes import record_write
 from dsh_memsync.sync.cycle import Outcome, Request, run_cycle
 from dsh_memsync.sync.remote import Remote
 
@@ -30,17 +32,20 @@ _SLEPT_SECONDS = 3.0
 
 def run_daemon(source: Source, git_bin: str | None = None) -> None:
     """Returns when a signal asks it to stop."""
-    live, control = LiveConfig(source, git_bin), Control()
-    control.stop_on_signals()
+    live, control = LiveConfig(source, git_bin), Control(Notifier(os.environ))
+    on_stop_signals(control.stop)
     while not control.stopping:
         folder = Folder(live.current)
         folder.state.mkdir(parents=True, exist_ok=True)
-        with daemon_lock(folder.state), logging_to(log_path(live.current)):
-            _Loop(live, control).run()
+        with run_lock(folder.state), contextlib.suppress(OutOfTime):
+            if daemon_pid(folder.state):
+                record_write(folder, "edit", ())  # wakes the stand-in, which then sees our lock
+            with daemon_lock(folder.state, control.waiting), logging_to(log_path(live.current), echo=True):
+                Loop(live, control).run()
 
 
-class _Loop:
-    """Serves one folder. It ends when the daemon stops, `dir` changes or `.memsync/` is deleted."""
+class Loop:
+    """Serves one folder, until it must stop or give way, `dir` changes or `.memsync/` is deleted."""
 
     def __init__(self, live: LiveConfig, control: Control) -> None:
         self._live = live
@@ -61,11 +66,11 @@ class _Loop:
         for warning in config.warnings:
             log.warning("%s", warning)
         self._control.notifier.ready()
-        with contextlib.suppress(OutOfTime):
-            while not self._control.stopping and self._follows_config():
+        with contextlib.suppress(OutOfTime), contextlib.ExitStack() as cleanup:
+            cleanup.callback(self._watcher.stop)
+            while not (self._control.stopping or self._control.must_give_way()) and self._follows_config():
                 self._work()
                 self._wait()
-        self._watcher.stop()
         if self._control.stopping:
             self._finish()
 

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 class LiveConfig:
-    def __init__(self, source: Source, git_bin: str | None) -> None:
+    def __init__(self, source: Source, git_bin: str | None = None) -> None:
         """`git_bin` is where `service install` found git, since a service has a bare PATH."""
         self._source = source
         self._git_bin = git_bin

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsh_memsync.config import Config
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.locks import daemon_pid
+from dsh_memsync.store.locks import run_pid
 from dsh_memsync.store.state import read_record, write_record
 
 
@@ -29,4 +29,4 @@ def first_cycle(config: Config) -> FirstCycle | None:
     """None until the daemon that runs now has ended its first cycle."""
     state = Folder(config).state
     report = read_record(state / "first-cycle.json", FirstCycle)
-    return report if report and report.pid == daemon_pid(state) else None
+    return report if report and report.pid == run_pid(state) else None

@@ -17,7 +17,7 @@ from dsh_memsync.store import index, notes
 from dsh_memsync.store.names import printable, stem_of
 
 # The number is part of the file's name. Raise it when the tables or the reading of a note change.
-_LAYOUT = 1
+_LAYOUT = 2
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS files (
         path BLOB PRIMARY KEY, version TEXT, summary TEXT, fingerprint TEXT, source TEXT,

@@ -19,6 +19,15 @@ class Content:
     """Permission bits."""
 
 
+def version_of(file: Path | os.DirEntry[str]) -> str | None:
+    """Differs after a change to the file. None when it is gone."""
+    try:
+        found = file.stat(follow_symlinks=False)
+    except OSError:
+        return None
+    return f"{found.st_mtime_ns} {found.st_ctime_ns} {found.st_size}"
+
+
 @dataclass(frozen=True)
 class Folder:
     config: Config

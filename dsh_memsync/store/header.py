@@ -6,6 +6,7 @@ is read by line. Parsing keeps every character, and an edit changes only the lin
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 BOM = "\ufeff"
@@ -26,8 +27,29 @@ def newline_of(text: str) -> str:
     return found.group() if found else "\n"
 
 
+def bom_of(text: str) -> str:
+    return BOM if text.startswith(BOM) else ""
+
+
+def append_lines(text: str, lines: Iterable[str], newline: str = "") -> str:
+    """`lines` have no ends. They get those of `text`, unless `newline` is given."""
+    newline = newline or newline_of(text)
+    added = "".join(line + newline for line in lines)
+    is_open = added and text.removeprefix(BOM) and not text.endswith(("\n", "\r"))
+    return text + (newline if is_open else "") + added
+
+
 def one_line(text: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split())
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def join_items(items: Iterable[str]) -> str:
+    """The value of a list such as `tags`."""
+    return ", ".join(dict.fromkeys(filter(None, map(one_line, items))))
 
 
 @dataclass(frozen=True)
@@ -91,11 +113,11 @@ class Document:
         field = self.field(key)
         return field.items if field else ()
 
-    def with_value(self, key: str, value: str) -> "Document":
+    def with_value(self, key: str, value: str, *, quoted: bool = False) -> "Document":
         """Sets one key, on one line whatever `value` holds, and adds a header if there is none."""
         newline = newline_of(self.opening + self.body)
         value = one_line(value)
-        if _unquote(value) != value:
+        if quoted or _unquote(value) != value:
             value = quote(value)
         new = Field(key, f"{key}: {value}{newline}")
         if not self.has_header:
@@ -107,10 +129,20 @@ class Document:
         new = Field(key, new.raw + "".join(unrelated))
         return replace(self, fields=tuple(new if field is old else field for field in self.fields))
 
+    def without(self, key: str) -> "Document":
+        return replace(self, fields=tuple(field for field in self.fields if field.key != key))
+
+    def with_body(self, body: str) -> "Document":
+        """`body` has LF line ends and no last one. It gets the file's own."""
+        newline = newline_of(self.opening + self.body)
+        lines = [""] * self.has_header + body.split("\n")
+        closing = self.closing and self.closing.rstrip("\r\n") + newline
+        return replace(self, closing=closing, body=append_lines("", lines, newline))
+
 
 def parse(text: str) -> Document:
     """Any text parses. Two `---` rules around prose are not a header."""
-    bom = BOM if text.startswith(BOM) else ""
+    bom = bom_of(text)
     plain = Document(bom, (), "", text[len(bom) :])
     opening = ""
     groups: list[tuple[str, list[str]]] = []

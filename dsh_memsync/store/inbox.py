@@ -9,9 +9,6 @@ from dsh_memsync.store import header, notes
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import slug, stamp
 
-MAX_TEXT_BYTES = 1_000_000
-MAX_TAGS = 50
-
 TRANSCRIPT_PATTERN = "/inbox/[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
 """In .gitignore's language. It covers dated drops too, so only other programs may use it."""
 
@@ -57,16 +54,12 @@ def drop_path(device: str, title: str, now: datetime) -> str:
     return f"inbox/{slug(device, 'device')[:20]}-{stamp(now)}-{slug(title)}.md"
 
 
-def require_size(text: bytes) -> None:
-    if len(text) > MAX_TEXT_BYTES:
-        raise UsageError("A drop holds at most 1 MB of text. Split it in two.")
-
-
 def compose_drop(text: str, title: str | None, tags: Sequence[str]) -> tuple[str, bytes]:
     """A drop's title and content. A header at the top of `text` is kept."""
-    require_size(text.encode())
-    if len(tags) > MAX_TAGS:
-        raise UsageError(f"A drop has at most {MAX_TAGS} tags.")
+    if len(text.encode()) > notes.MAX_TEXT_BYTES:
+        raise UsageError("A drop holds at most 1 MB of text. Split it in two.")
+    if len(tags) > notes.MAX_TAGS:
+        raise UsageError(f"A drop has at most {notes.MAX_TAGS} tags.")
     if title and len(title) > notes.MAX_TITLE:
         raise UsageError(f"A title has at most {notes.MAX_TITLE} characters. Put the rest in the text.")
     given = header.parse(text)
@@ -74,5 +67,5 @@ def compose_drop(text: str, title: str | None, tags: Sequence[str]) -> tuple[str
         raise UsageError('There is nothing to drop. Run `dsh-memsync drop "your text"`.')
     first_line = header.one_line(given.body.strip().splitlines()[0].lstrip("#-* "))[:60]
     title = header.one_line(title or "") or given.value("title") or first_line or "note"
-    keys = {"title": title, "tags": ", ".join((*given.items("tags"), *tags))}
+    keys = {"title": title, "tags": header.join_items((*given.items("tags"), *tags))}
     return title, notes.compose(keys, given.body, (field for field in given.fields if field.key not in keys))

@@ -52,38 +52,63 @@ def sync_lock(state: Path, waiting: Callable[[], None] = _nothing) -> contextlib
 
 
 @contextlib.contextmanager
-def daemon_lock(state: Path) -> Iterator[None]:
-    """Held by the one process that runs the watch loop."""
-    lock = FileLock(state / "daemon.lock")
-    try:
-        # `daemon_pid` takes the lock for an instant, so one failed try proves nothing.
-        lock.acquire(timeout=1, poll_interval=0.005)
-    except Timeout:
+def daemon_lock(state: Path, waiting: Callable[[], None]) -> Iterator[None]:
+    """Held by the one process that runs the watch loop: `run`, or else a bridge or a server."""
+    with _hold(state, "daemon", waiting), _signed(state, "daemon"):
+        yield
+
+
+@contextlib.contextmanager
+def run_lock(state: Path) -> Iterator[None]:
+    """Held by `dsh-memsync run`. Any other holder of the daemon lock gives way to it."""
+
+    def refuse() -> None:
         raise BusyError(
-            f"dsh-memsync already runs on {state.parent} as pid {daemon_pid(state)}. Stop that process "
+            f"dsh-memsync already runs on {state.parent} as pid {run_pid(state)}. Stop that process "
             "first; if it is the service, run `dsh-memsync service uninstall`."
-        ) from None
+        )
+
+    with _hold(state, "run", refuse), _signed(state, "run"):
+        yield
+
+
+@contextlib.contextmanager
+def _signed(state: Path, name: str) -> Iterator[None]:
+    write_unflushed(state / f"{name}.pid", str(os.getpid()).encode())
     try:
-        write_unflushed(state / "daemon.pid", str(os.getpid()).encode())
         yield
     finally:
-        with contextlib.suppress(OSError):
-            (state / "daemon.pid").unlink()
-        lock.release()
+        if _signature(state, name) == os.getpid():
+            with contextlib.suppress(OSError):
+                (state / f"{name}.pid").unlink()
 
 
-def daemon_pid(state: Path) -> int | None:
+def _signature(state: Path, name: str) -> int | None:
     try:
-        pid = int((state / "daemon.pid").read_bytes())
+        return int((state / f"{name}.pid").read_bytes())
     except (OSError, ValueError):
         return None
+
+
+def _holder(state: Path, name: str) -> int | None:
+    """A kill leaves the pid behind, so this tries the lock for an instant."""
+    if (pid := _signature(state, name)) is None:
+        return None
     try:
-        with FileLock(state / "daemon.lock", timeout=0.03, poll_interval=0.005):
+        with FileLock(state / f"{name}.lock", timeout=0.03, poll_interval=0.005):
             return None
     except Timeout:
         return pid
 
 
+def daemon_pid(state: Path) -> int | None:
+    return _holder(state, "daemon")
+
+
+def run_pid(state: Path) -> int | None:
+    return _holder(state, "run")
+
+
 def lost_daemon_lock(state: Path) -> bool:
     """For the holder: whether someone deleted `state`, and the lock with it."""
-    return not (state / "daemon.pid").exists()
+    return _signature(state, "daemon") != os.getpid()

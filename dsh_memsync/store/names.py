@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from datetime import datetime
 
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")
+_ILLEGAL = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
+_MOST_BYTES = 200
 
 
 def slug(text: str, fallback: str = "note") -> str:
@@ -15,6 +17,12 @@ def slug(text: str, fallback: str = "note") -> str:
     kept = "".join(char if unicodedata.category(char)[0] in "LNM" else " " for char in lowered)
     name = "-".join(kept.split())[:40].rstrip("-") or fallback
     return f"{name}-{fallback}" if _WINDOWS_DEVICE.fullmatch(name) else name
+
+
+def is_portable(name: str) -> bool:
+    """Whether a file name that someone chose is legal on Windows, macOS and FAT."""
+    is_device = _WINDOWS_DEVICE.fullmatch(name.partition(".")[0].strip().lower())
+    return not (is_device or _ILLEGAL.search(name)) and len(name.encode()) <= _MOST_BYTES
 
 
 def stamp(now: datetime) -> str:

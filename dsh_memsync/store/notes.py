@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from dsh_memsync.store import conflicts, header
 from dsh_memsync.store.dates import normal_date
 from dsh_memsync.store.names import printable, stem_of
+from dsh_memsync.store.outline import fence_after
 
 MAX_TITLE = 200
+MAX_TAGS = 50
+MAX_TEXT_BYTES = 1_000_000
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(\S.*)")
 
@@ -81,12 +84,11 @@ def title_of(path: str, note: header.Document) -> str:
 
 
 def _first_heading(body: str) -> str:
-    fenced = False
+    fence = ""
     for line in header.split_lines(body):
-        if line.lstrip().startswith(("```", "~~~")):
-            fenced = not fenced
-        elif not fenced and (heading := _HEADING.match(line.rstrip())):
+        if not fence and (heading := _HEADING.match(line.rstrip())):
             return heading[1][:MAX_TITLE]
+        fence = fence_after(line, fence)
     return ""
 
 

@@ -3,18 +3,23 @@
 import enum
 import fnmatch
 import functools
+import os
 import re
 from collections.abc import Callable
 
 from dsh_memsync.config import Config
-from dsh_memsync.store.folder import STATE_DIR
+from dsh_memsync.store.folder import STATE_DIR, Folder
+from dsh_memsync.store.header import BOM
 from dsh_memsync.store.inbox import is_drop_name
 
 INDEX = "index.json"
 NOTEBOOK = "notebook.md"
+ARCHIVE = "notes/archive/"
+DONE = "inbox/done/"
+TRASH = ".trash"
 
-_MEMORY_FOLDERS = ("notes/", "topics/", "skills/", "inbox/done/")
-_PRIVATE_FOLDERS = ("backups", ".trash", "private", STATE_DIR, "inbox/archive")
+_MEMORY_FOLDERS = ("notes/", "topics/", "skills/", DONE)
+_PRIVATE_FOLDERS = ("backups", TRASH, "private", STATE_DIR, "inbox/archive")
 _LITTER = (
     *("*.swp", "*.swo", "*.swx", "*~", ".#*", "[#]*#", "*.tmp-*", ".obsidian"),
     *(".DS_Store", "._*", "Thumbs.db", "desktop.ini"),
@@ -60,6 +65,12 @@ def scope_of(path: str, config: Config) -> Scope:
     ):
         return Scope.MEMORY
     return Scope.OTHER
+
+
+def is_ignored(folder: Folder, path: str) -> bool:
+    """By the folder's own top `.gitignore`."""
+    rules = os.fsdecode(folder.read_bytes(".gitignore") or b"").removeprefix(BOM)
+    return bool(rules) and _matcher(tuple(rules.splitlines()))(path)
 
 
 @functools.cache

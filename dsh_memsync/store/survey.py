@@ -3,14 +3,24 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from dsh_memsync.durable import write_file
 from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog
 from dsh_memsync.store.dates import format_date
-from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.scope import INDEX, is_never
+
+
+@dataclass(frozen=True)
+class Survey:
+    listed: int
+    rebuilt: bool
+    """Whether `index.json` was damaged."""
+    blocks: list[str]
+    """The files that hold a conflict block."""
 
 
 @contextlib.contextmanager
@@ -22,14 +32,14 @@ def folder_catalog(folder: Folder, *, afresh: bool = False) -> Iterator[Catalog]
         yield catalog
 
 
-def heal_index(folder: Folder, *, afresh: bool = False) -> tuple[int, bool]:
-    """Call it under the write lock. Returns how many notes the index lists, and whether it was damaged."""
+def heal_index(folder: Folder, *, afresh: bool = False) -> Survey:
+    """Call it under the write lock."""
     with folder_catalog(folder, afresh=afresh) as catalog:
         found = None if (folder.root / INDEX).is_symlink() else folder.read_bytes(INDEX)
         correction = catalog.corrected_index(found)
         if correction is not None:
             write_file(folder.root / INDEX, correction, scratch=folder.scratch)
-        return catalog.listed_count(), correction is not None
+        return Survey(catalog.listed_count(), correction is not None, catalog.conflicts())
 
 
 def drops_in(folder: Folder) -> dict[str, bytes]:
@@ -56,12 +66,7 @@ def _markdown(folder: Folder) -> Iterator[tuple[str, os.DirEntry[str]]]:
 
 
 def _versions(folder: Folder) -> Iterator[tuple[str, str]]:
-    for path, entry in _markdown(folder):
-        try:
-            found = entry.stat(follow_symlinks=False)
-        except OSError:
-            continue
-        yield path, f"{found.st_mtime_ns} {found.st_ctime_ns} {found.st_size}"
+    return ((path, version) for path, entry in _markdown(folder) if (version := version_of(entry)))
 
 
 def _load(folder: Folder, paths: list[str]) -> Iterator[Loaded]:

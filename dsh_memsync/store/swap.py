@@ -108,6 +108,11 @@ class Swapper:
             copy.file.close()
             self._open.remove(copy)
 
+    def close(self) -> None:
+        """Reads the open copies a last time. The next cycle takes in what was written to them."""
+        for copy in list(self._open):
+            self._reread(copy, close=True)
+
     def late_writes(self) -> Iterator[LateWrite]:
         """A write counts as handled when the next one is asked for, so a kill repeats it at worst."""
         for copy in list(self._open):

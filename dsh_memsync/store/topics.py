@@ -1,11 +1,14 @@
 """Topics: one fact per line about a person, project, decision, preference or lesson."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 
 from dsh_memsync.store import header
 
 TYPES = ("person", "project", "decision", "preference", "lesson", "note")
+OLD_FOLDERS = dict(zip(("people", "projects", "decisions", "preferences", "lessons"), TYPES, strict=False))
+"""Where dsh-mm once kept each type."""
 
 _BULLET = re.compile(r"[-*+•][ \t]+")
 
@@ -17,17 +20,26 @@ def new_topic(name: str, description: str, kind: str, now: datetime) -> str:
         "type": kind.casefold() if kind.casefold() in TYPES else "note",
         "updated": now.date().isoformat(),
     }
-    lines = (f"{key}: {_quoted_if_needed(value)}\n" for key, value in values.items())
-    return f"---\n{''.join(lines)}---\n\n"
+    return with_keys(header.parse(""), values).render()
 
 
-def _quoted_if_needed(value: str) -> str:
-    return header.quote(value) if re.search(r"""[:#]|^["']""", value) else value
+def with_keys(topic: header.Document, keys: Mapping[str, str]) -> header.Document:
+    for key, value in keys.items():
+        topic = topic.with_value(key, value, quoted=bool(re.search(r"""[:#]|^["']""", value)))
+    return topic
+
+
+def with_type(topic: header.Document, kind: str) -> header.Document:
+    """A topic that names a type keeps it."""
+    return topic if topic.value("type").casefold() in TYPES else topic.with_value("type", kind)
+
+
+def without_bullet(line: str) -> str:
+    return line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
 
 
 def _facts(text: str) -> list[str]:
-    lines = (line.strip() for line in header.split_lines(text))
-    return [line[bullet.end() :] if (bullet := _BULLET.match(line)) else line for line in lines if line]
+    return [without_bullet(line.strip()) for line in header.split_lines(text) if line.strip()]
 
 
 def add_facts(topic: str, text: str, now: datetime) -> str:
@@ -37,9 +49,8 @@ def add_facts(topic: str, text: str, now: datetime) -> str:
     new = [fact for fact in dict.fromkeys(_facts(text)) if fact not in present]
     if not new:
         return topic
-    newline = header.newline_of(topic)
-    if document.has_header:
-        topic = document.with_value("updated", now.date().isoformat()).render()
-    if topic and not topic.endswith(("\n", "\r")):
-        topic += newline
-    return topic + "".join(f"- {fact}{newline}" for fact in new)
+    return header.append_lines(dated(document, now).render(), (f"- {fact}" for fact in new))
+
+
+def dated(topic: header.Document, now: datetime) -> header.Document:
+    return topic.with_value("updated", now.date().isoformat()) if topic.has_header else topic

@@ -8,6 +8,7 @@ from dsh_memsync.errors import name_some
 from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.decisions import held_files
 from dsh_memsync.sync.objects import Blob, Change, Draft
 from dsh_memsync.sync.scan import scan
 
@@ -21,6 +22,7 @@ Patience = Callable[[str], float]
 class Committed:
     paths: tuple[str, ...]
     waiting: Mapping[str, float]
+    held: Mapping[str, str]
 
 
 def still_being_typed(drops: Iterable[str], patience: Patience | None) -> dict[str, float]:
@@ -51,4 +53,4 @@ def commit_changes(clone: Clone, message: str | None, patience: Patience | None)
         record.unlink(missing_ok=True)
     if edits:
         log.info("Committed %s.", name_some(list(edits)))
-    return Committed(tuple(edits), waiting)
+    return Committed(tuple(edits), waiting, held_files(clone.folder, found))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from dsh_memsync.config import Config
 from dsh_memsync.errors import GitError, MemsyncError, PausedError, RoleError, UsageError, explain, name_some
+from dsh_memsync.store.adoption import adopt
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import sync_lock, write_lock
@@ -18,6 +19,7 @@ from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.commit import Patience, commit_changes, still_being_typed
+from dsh_memsync.sync.decisions import Decisions, record_decisions
 from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.health import read_health, record_failure, record_success
 from dsh_memsync.sync.integrate import integrate
@@ -58,6 +60,7 @@ class Outcome:
     has_work_for_remote: bool = False
     waiting: Mapping[str, float] = field(default_factory=dict)
     """Drops that are still being typed, and the seconds until each is due."""
+    held: Mapping[str, str] = field(default_factory=dict)
     remote: Remote | None = None
     error: MemsyncError | None = None
     failed_at_remote: bool = False
@@ -125,12 +128,15 @@ def _run_locked(folder: Folder, swapper: Swapper, request: Request, pulse: Pulse
 
 def _heal(folder: Folder, outcome: Outcome) -> None:
     with write_lock(folder.state):
-        outcome.healed_index = heal_index(folder)[1]
+        survey = heal_index(folder)
+    outcome.healed_index = survey.rebuilt
+    record_decisions(folder, Decisions(survey.blocks, outcome.held))
 
 
 def _run_without_git(folder: Folder, swapper: Swapper, request: Request, outcome: Outcome) -> None:
     with write_lock(folder.state):
         fold_late_writes(folder, swapper)
+        adopt(folder)
         writes = pending_writes(folder)
         if folder.config.files_drops:
             typed = drops_in(folder).keys() - {path for write in writes.values() for path in write.paths}
@@ -156,6 +162,7 @@ class _GitCycle:
         with self._writing():
             self._checkout.finish_interrupted()
             self._checkout.to(clone.head)
+            adopt(clone.folder)
             self._commit()
         if remote is None:
             self._accept(with_upkeep(clone, outcome.waiting))
@@ -174,7 +181,7 @@ class _GitCycle:
             fold_late_writes(self._clone.folder, self._swapper)
             done = commit_changes(self._clone, self._request.message, self._request.patience)
         self._outcome.committed += done.paths
-        self._outcome.waiting = done.waiting
+        self._outcome.waiting, self._outcome.held = done.waiting, done.held
 
     def _has_work_for_remote(self) -> bool:
         clone, config = self._clone, self._clone.config

@@ -3,6 +3,7 @@
 from dsh_memsync.config import Config
 from dsh_memsync.store.dates import parse_date
 from dsh_memsync.sync.cycle import Outcome
+from dsh_memsync.sync.decisions import Decisions
 from dsh_memsync.sync.status import State, Status
 
 _MOST_LINES = 20
@@ -35,7 +36,7 @@ def describe_status(status: Status) -> str:
     return "\n".join([*lines, *decisions(status), *_some("warning", status.warnings)])
 
 
-def decisions(status: Status) -> list[str]:
+def decisions(status: Status | Decisions) -> list[str]:
     blocks = [
         f"{path} holds more than one version. Edit it, or run `dsh-memsync resolve PATH --keep DEVICE|both`."
         for path in status.blocks

@@ -8,9 +8,8 @@ from dsh_memsync.store import header, notes, topics
 from dsh_memsync.store.catalog import Catalog
 from dsh_memsync.store.dates import format_date, normal_date
 from dsh_memsync.store.names import numbered, printable, slug, stamp, stem_of
+from dsh_memsync.store.scope import DONE
 from dsh_memsync.sync.merge import Sides, merge_markdown, twins
-
-_DONE = "inbox/done/"
 
 
 def plan_filing(
@@ -45,16 +44,16 @@ class _Filer:
 
     def file(self, path: str, text: str) -> None:
         drop = header.parse(text)
-        names = numbered(_DONE + path.removeprefix("inbox/"))
+        names = numbered(DONE + path.removeprefix("inbox/"))
         earlier = {name: self._text(name) for name in itertools.takewhile(self._exists, names)}
         done = next((name for name in earlier if earlier[name] == text), None)
         if done is None:
             done = next(
-                name for name in numbered(_DONE + path.removeprefix("inbox/")) if not self._exists(name)
+                name for name in numbered(DONE + path.removeprefix("inbox/")) if not self._exists(name)
             )
             self._write(done, text)
         if not (self._add_to_topic(drop) or self._is_a_note(drop) or self._extend(drop, earlier)):
-            self._add_note(path, drop, printable(done.removeprefix(_DONE)))
+            self._add_note(path, drop, printable(done.removeprefix(DONE)))
 
     def _exists(self, path: str) -> bool:
         return path.casefold() in self._paths
@@ -89,7 +88,7 @@ class _Filer:
         """`earlier` holds the drops of the same name that were filed before, oldest first."""
         note, match = None, None
         for name, text in earlier.items():
-            note = self._catalog.note_from(printable(name.removeprefix(_DONE))) or note
+            note = self._catalog.note_from(printable(name.removeprefix(DONE))) or note
             if note and text is not None and _is_continued(before := header.parse(text), drop):
                 match = note, before
         text = self._text(match[0]) if match else None

@@ -10,6 +10,8 @@ from dsh_memsync.errors import ConflictError, MemsyncError, OfflineError, Paused
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.state import read_record, write_record
 
+_LASTING = 3
+
 
 class Trouble(enum.StrEnum):
     NONE = "none"
@@ -27,6 +29,12 @@ class Health:
     conflicts: Sequence[str] = ()
     needs_remote: bool = False
     """Only a cycle that reaches the remote can show that this trouble is over."""
+    failures: int = 0
+    """In a row. The count stops once it shows lasting trouble, so that retries write nothing."""
+
+    @property
+    def keeps_failing(self) -> bool:
+        return self.failures >= _LASTING or self.trouble in (Trouble.CONFLICT, Trouble.PAUSED)
 
 
 def _file(folder: Folder) -> Path:
@@ -50,7 +58,10 @@ def record_failure(folder: Folder, error: MemsyncError, *, needs_remote: bool) -
     conflicts = error.paths if isinstance(error, ConflictError) else ()
     before = read_health(folder)
     with contextlib.suppress(OSError):  # a full disk must not hide the error itself
-        _update(folder, before, Health(before.last_sync, trouble, str(error), conflicts, needs_remote))
+        failures = min(before.failures + 1, _LASTING)
+        _update(
+            folder, before, Health(before.last_sync, trouble, str(error), conflicts, needs_remote, failures)
+        )
 
 
 def _update(folder: Folder, before: Health, after: Health) -> None:

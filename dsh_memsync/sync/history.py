@@ -11,6 +11,7 @@ from dsh_memsync.sync.git import Git
 from dsh_memsync.sync.objects import Blob, Change, Commit, Draft, Entry
 
 _BATCH = 1000
+_TOOL_TRAILER = "Tool: "
 _SCRATCH_REF = b"refs/memsync/scratch"
 
 
@@ -91,10 +92,10 @@ class History:
         wanted = list(dict.fromkeys(oids))
         return dict(zip(wanted, self.stream(wanted), strict=True))
 
-    def commits(self, base: str | None, tip: str, most: int = -1) -> list[Commit]:
-        """Those after `base`, parents first."""
+    def commits(self, base: str | None, tip: str, most: int = -1, paths: Sequence[str] = ()) -> list[Commit]:
+        """Those after `base`, parents first. With `paths`, only those that change one."""
         options = ("--topo-order", "--reverse", "--parents", "--header", f"--max-count={most}")
-        records = self._git.run("rev-list", *options, span(base, tip), "--").out.split(b"\0")[:-1]
+        records = self._git.run("rev-list", *options, span(base, tip), "--", *paths).out.split(b"\0")[:-1]
         heads = [record.split(b"\n", 1)[0].decode().split() for record in records]
         changes = self._changes_of([head[0] for head in heads])
         return [
@@ -129,7 +130,9 @@ class History:
 
     def message(self, tool: str, text: str | None = None) -> bytes:
         subject = (text or "").strip() or self._config.commit_message.replace("{tool}", tool)
-        return f"{subject}\n\nDevice: {self._config.device}\n".replace("\0", "").encode(errors="replace")
+        named = "" if text or tool in subject else f"{_TOOL_TRAILER}{tool}\n"
+        message = f"{subject}\n\n{named}Device: {self._config.device}\n"
+        return message.replace("\0", "").encode(errors="replace")
 
     def build(self, parent: str | None, drafts: Sequence[Draft]) -> str:
         """Stores a chain of commits on `parent` and returns the last.
@@ -149,6 +152,18 @@ def device_of(commit: Commit) -> str:
     lines = reversed(commit.message.splitlines())
     names = (line.removeprefix(b"Device: ") for line in lines if line.startswith(b"Device: "))
     return next(names, commit.author.partition(b" <")[0]).decode(errors="replace").strip() or "remote"
+
+
+def subject_of(commit: Commit) -> str:
+    """The message's first line, and the tool if `commitMessage` leaves it out."""
+    first, *rest = commit.message.decode(errors="replace").strip().split("\n")
+    tools = [f"({line.removeprefix(_TOOL_TRAILER)})" for line in rest if line.startswith(_TOOL_TRAILER)]
+    return " ".join([first, *tools])
+
+
+def time_of(commit: Commit) -> datetime:
+    """By the clock of the device that made it."""
+    return datetime.fromtimestamp(int(commit.author.split()[-2])).astimezone()
 
 
 def _author_and_message(record: bytes) -> tuple[bytes, bytes]:

@@ -1,14 +1,14 @@
 """Carries out a person's decisions about conflict blocks and held files."""
 
 from dsh_memsync.config.model import absolute
-from dsh_memsync.errors import RoleError, UsageError
+from dsh_memsync.errors import UsageError
 from dsh_memsync.store import conflicts, notes
+from dsh_memsync.store.editing import editing
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.locks import sync_lock, write_lock
 from dsh_memsync.store.scope import is_never
 from dsh_memsync.store.swap import Swapper
-from dsh_memsync.store.writes import record_write
 from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.folding import fold_into, read_files
 from dsh_memsync.sync.leftovers import clear_own_locks
@@ -31,18 +31,13 @@ def path_in(folder: Folder, typed: str) -> str:
 
 
 def keep_version(folder: Folder, path: str, device: str) -> None:
-    if not folder.config.writes_everything:
-        raise RoleError(f"Only a primary can change {path}. Run this there.")
-    with write_lock(folder.state):
-        data = folder.read_bytes(path)
-        text = None if data is None else notes.decode(data)
+    with editing(folder, "resolve") as edit:
+        text = edit.read(path)
         try:
-            settled = conflicts.settle(text or "", device)
+            edit.write(path, conflicts.settle(text or "", device))
         except UsageError as error:
-            why = "there is no such file" if data is None else error
+            why = "there is no such file" if text is None else error
             raise UsageError(f"Cannot settle {path}: {why}. Run `dsh-memsync resolve` for a list.") from None
-        Swapper(folder).write(path, settled.encode(), data)
-        record_write(folder, "resolve", [path])
 
 
 def send_held(folder: Folder, only: str | None, pulse: Pulse) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from dsh_memsync.config import Config
 from dsh_memsync.errors import PausedError, name_some
 from dsh_memsync.redact import redact
-from dsh_memsync.store import notes
+from dsh_memsync.store.adoption import unadopted
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import daemon_pid, write_lock
@@ -18,6 +18,7 @@ from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.survey import drops_in, folder_catalog
 from dsh_memsync.sync.checkout import is_interrupted
 from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.decisions import held_files
 from dsh_memsync.sync.health import Health, Trouble, read_health
 from dsh_memsync.sync.merge import is_beside
 from dsh_memsync.sync.pulse import Pulse
@@ -124,7 +125,7 @@ def read_status(config: Config) -> Status:
             "backend is local, so nothing syncs although this folder has a remote. "
             "Run `dsh-memsync config set backend git`."
         )
-    status.warnings += _waiting_drops(folder, drops)
+    status.warnings += _waiting_drops(folder, drops) + unadopted(folder)
     return status
 
 
@@ -138,8 +139,7 @@ def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> No
         return  # until the next cycle finishes that pull, its files would look like edits
     found = scan(clone)
     status.uncommitted = len(found.edits)
-    forbidden = [path for path in found.forbidden if not (clone.config.read_only and path in drops)]
-    status.held = found.held | {path: _why_forbidden(clone.folder, path) for path in forbidden}
+    status.held = held_files(clone.folder, found)
     status.warnings += found.warnings
     if found.outside:
         status.warnings.append(
@@ -147,16 +147,6 @@ def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> No
             "it to `include` in the configuration."
         )
     status.warnings += _ignored_drops(clone, found, drops)
-
-
-def _why_forbidden(folder: Folder, path: str) -> str:
-    rule = "this device is readOnly" if folder.config.read_only else "a child pushes only new drops"
-    data = folder.read_bytes(path)
-    if data is None:
-        return f"it was deleted here, and {rule}. Run `dsh-memsync resolve --send` to bring it back."
-    if notes.decode(data) is None:
-        return f"it is not text, and {rule}. Copy it to a primary, or move it to private/."
-    return f"it was written here, and {rule}. Run `dsh-memsync resolve --send` to make it a drop."
 
 
 def _ignored_drops(clone: Clone, found: Scan, drops: Mapping[str, bytes]) -> list[str]:

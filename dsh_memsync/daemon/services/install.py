@@ -15,7 +15,7 @@ from dsh_memsync.daemon.services.model import Command, Manager, Service
 from dsh_memsync.durable import write_file
 from dsh_memsync.errors import BusyError, ServiceError
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.locks import daemon_pid
+from dsh_memsync.store.locks import run_pid
 from dsh_memsync.sync.pulse import Pulse
 
 MANAGERS = {
@@ -35,7 +35,7 @@ def native_kind() -> str:
 
 def install(manager: Manager, service: Service, config: Config, pulse: Pulse) -> int:
     """Returns the daemon's pid."""
-    file, earlier = manager.file(service), daemon_pid(Folder(config).state)
+    file, earlier = manager.file(service), run_pid(Folder(config).state)
     is_new = not file.exists()
     if earlier and is_new:
         raise BusyError(f"dsh-memsync already runs here as pid {earlier}. Stop it, then run this again.")
@@ -76,7 +76,7 @@ def _await_first_cycle(config: Config, earlier: int | None, pulse: Pulse) -> Fir
         report = first_cycle(config)
         if report and report.pid != earlier:
             return report
-        if waited > _START_SECONDS and daemon_pid(Folder(config).state) in (None, earlier):
+        if waited > _START_SECONDS and run_pid(Folder(config).state) in (None, earlier):
             raise ServiceError("The service is installed, but did not start. Run `dsh-memsync service logs`.")
         pulse.progress(f"Waiting for the service's first sync: {waited:.0f} s")
         time.sleep(0.1)

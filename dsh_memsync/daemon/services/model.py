@@ -63,10 +63,8 @@ def service_for(config: Config) -> Service:
 def service_at(source: Source, *options: str) -> Service:
     """Needs neither git nor a valid configuration, so that a service can always be removed."""
     # -P: a folder named dsh_memsync in the service's working directory must not be imported.
-    arguments = ["-P", "-X", "utf8", "-m", "dsh_memsync", "run", *options]
-    arguments += ["--config", str(source.file)] if source.file != Source.locate(source.home).file else []
-    arguments += ["--dir", str(source.dir)] if source.dir else []
-    return Service(_name(source), sys.executable, tuple(arguments), source.home)
+    arguments = ("-P", "-X", "utf8", "-m", "dsh_memsync", "run", *options, *source.options)
+    return Service(_name(source), sys.executable, arguments, source.home)
 
 
 def _name(source: Source) -> str:

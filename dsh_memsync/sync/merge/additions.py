@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from dsh_memsync.sync.merge.outline import atoms, has_words, heading_level, is_item
+from dsh_memsync.store.outline import atoms, has_words, heading_level, is_item
 
 # Two entries may each end in a paragraph such as "Done.", and each needs its own.
 _DISTINCTIVE_LENGTH = 40

@@ -7,29 +7,29 @@ from collections.abc import Callable, Iterator, Mapping
 
 from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.notes import decode
-from dsh_memsync.store.scope import NOTEBOOK
+from dsh_memsync.store.scope import ARCHIVE, NOTEBOOK
 from dsh_memsync.sync.merge.lines import Sides
 from dsh_memsync.sync.merge.markdown import merge_markdown, merge_notebook
 
 Files = Mapping[str, bytes]
 _Located = tuple[str, bytes]
 
-_NOTES, _ARCHIVE = "notes/", "notes/archive/"
+_NOTES = "notes/"
 _BESIDE = re.compile(r".*\.conflict-[0-9a-f]{8}(?:\.[^./]*)?", re.DOTALL)
 _MOST_STEM_BYTES = 200
 
 
 def identity(path: str) -> str:
     """A note is the same file in `notes/` and in `notes/archive/`."""
-    inner = path.removeprefix(_ARCHIVE)
+    inner = path.removeprefix(ARCHIVE)
     return _NOTES + inner if inner != path and not inner.startswith("archive/") else path
 
 
 def twins(path: str) -> tuple[str, ...]:
     """Every place where the file at `path` can be, the archive last."""
     live = identity(path)
-    is_note = live.startswith(_NOTES) and not live.startswith(_ARCHIVE)
-    return (live, _ARCHIVE + live.removeprefix(_NOTES)) if is_note else (live,)
+    is_note = live.startswith(_NOTES) and not live.startswith(ARCHIVE)
+    return (live, ARCHIVE + live.removeprefix(_NOTES)) if is_note else (live,)
 
 
 def beside(path: str, data: bytes) -> str:

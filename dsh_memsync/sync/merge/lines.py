@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from dsh_memsync.store.conflicts import Arm, arms_of, marker_of, render, split_units
+from dsh_memsync.store.outline import fence_after
 from dsh_memsync.sync.merge.additions import join, without_doubled_items
 from dsh_memsync.sync.merge.align import revision
-from dsh_memsync.sync.merge.outline import fence_after
 
 
 @dataclass(frozen=True)

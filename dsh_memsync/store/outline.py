@@ -1,7 +1,8 @@
 """Just enough of Markdown's structure to keep list items, code and sections whole."""
 
+import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 _FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _HEADING = re.compile(r"(#{1,6})[ \t]")
@@ -16,6 +17,23 @@ def fence_after(line: str, fence: str) -> str:
     if not fence:
         return found[1]
     return "" if found[1].startswith(fence) and not found[2].strip() else fence
+
+
+def in_code(lines: Sequence[str]) -> list[bool]:
+    """Which lines belong to a fenced passage. A fence that is never closed hides nothing."""
+    flags = [False] * len(lines)
+    fence, start = "", 0
+    for number, line in enumerate(lines):
+        before, fence = fence, fence_after(line, fence)
+        if not before:
+            start = number
+        elif not fence:
+            flags[start : number + 1] = [True] * (number + 1 - start)
+    return flags
+
+
+def leaves_fence_open(lines: Iterable[str]) -> bool:
+    return bool(functools.reduce(lambda fence, line: fence_after(line, fence), lines, ""))
 
 
 def heading_level(atom: str) -> int:

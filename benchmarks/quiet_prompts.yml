@@ -1,0 +1,188 @@
+# Messages that should recall nothing from the benchmark's stores. Model-labelled: a model wrote them for
+# this file, and judged them unrelated to everyday chat between friends and to encyclopedia articles.
+acknowledgements:
+  en:
+    - ok thanks
+    - OK
+    - "yes"
+    - "no"
+    - yep, go ahead
+    - Sounds good to me!
+    - continue
+    - keep going
+    - Thank you so much, that was really helpful.
+    - great work
+    - perfect, thanks a lot
+    - got it
+    - makes sense
+    - looks good
+    - lgtm
+    - please try again
+    - do it
+    - next step
+    - never mind
+    - hmm, let me think
+    - wait a second
+    - good morning!
+    - hi there, how are you?
+    - see you later
+    - that's awesome, I love it
+    - sure, why not
+    - all right then
+    - stop
+    - that works now, nice
+    - sorry, my mistake
+    - cool cool
+    - exactly what I needed
+    - go on please
+    - fine by me
+    - agreed
+    - not quite
+    - one more time
+    - have a good night
+    - appreciate the help
+    - 👍
+  zh:
+    - 继续
+    - 好的
+    - 好的，谢谢
+    - 嗯嗯
+    - 可以
+    - 没问题
+    - 收到
+    - 明白了
+    - 知道了，继续吧
+    - 谢谢你的帮助
+    - 辛苦了
+    - 太好了
+    - 不错不错
+    - 就这样吧
+    - 再试一次
+    - 下一步
+    - 算了
+    - 等一下
+    - 你好
+    - 早上好
+    - 晚安
+    - 对的
+    - 不对
+    - 行，就这么办
+    - 开始吧
+    - 接着说
+    - 我再想想
+    - 非常感谢
+    - 哈哈哈哈
+    - 了解
+    - 先这样，回头再说
+    - 好像可以了
+    - 没错，就是这个意思
+    - 请继续
+    - 不用了，谢谢
+    - 麻烦你了
+    - 看起来没问题
+    - 同意
+    - 还有呢
+    - 搞定了
+tasks:
+  en:
+    - Write a Python function that reverses a linked list.
+    - Why does this SQL query return duplicate rows?
+    - Convert this CSV file to JSON.
+    - Explain the difference between TCP and UDP.
+    - Fix the failing unit test in the parser module.
+    - How do I undo my last git commit?
+    - Translate this paragraph into German.
+    - What is the derivative of x squared times sine x?
+    - Rename the variable and update every caller.
+    - Add a dark mode toggle to the settings page.
+    - Summarize the attached contract in five bullet points.
+    - Draft an email asking the supplier for a refund.
+    - How many ounces are in a kilogram?
+    - Set up a cron job that runs every Monday at nine.
+    - The build fails with a missing header. Can you take a look?
+    - Write a regular expression that matches IPv4 addresses.
+    - What does the borrow checker complain about here?
+    - Make this shell script work on macOS too.
+    - Plot the monthly revenue as a bar chart.
+    - Which is faster, quicksort or merge sort?
+    - Generate a Dockerfile for a Flask application.
+    - Proofread my abstract and shorten it to 150 words.
+    - Explain how vaccines train the immune system.
+    - Calculate compound interest on 5000 dollars over seven years.
+    - List the files that changed since yesterday.
+    - Give me a formula that sums every other column.
+    - Why is the sky blue?
+    - Refactor this class so it is easier to test.
+    - Upgrade the dependencies and check that nothing breaks.
+    - What time zone should the server use?
+    - Create a table with the pros and cons of each option.
+    - My printer keeps jamming. What should I check first?
+    - Remove the unused imports.
+    - Write a haiku about a rusty bridge.
+    - How does public key encryption work?
+    - Center this div vertically and horizontally.
+    - Find the bug in the code below.
+    - Solve this system of linear equations.
+    - Help me write a commit message for these changes.
+    - What is the capital of Mongolia?
+    - Sort these names alphabetically.
+    - The page loads slowly. Profile it and tell me why.
+    - Turn these meeting minutes into action items.
+    - How do I replace a leaking kitchen tap?
+    - Compare Kubernetes with Nomad for a small cluster.
+    - Delete the temporary folder and run the installer again.
+    - Read the log and tell me when the error first appeared.
+    - Write documentation for the public API.
+    - Check whether this number is prime.
+    - Make the title bigger and move the logo to the left.
+  zh:
+    - 帮我写一个快速排序的函数
+    - 这段代码为什么会报空指针异常？
+    - 把这个表格转成 JSON 格式
+    - 解释一下进程和线程的区别
+    - 修复登录页面的样式问题
+    - 怎么撤销上一次提交？
+    - 把下面这段话翻译成英文
+    - 求这个函数的导数
+    - 给这个接口加上单元测试
+    - 帮我写一封请假邮件
+    - 总结一下这份合同的要点
+    - 一公斤等于多少磅？
+    - 设置一个每周一早上运行的定时任务
+    - 编译失败了，帮我看看日志
+    - 写一个匹配手机号的正则表达式
+    - 这个脚本在苹果电脑上跑不起来
+    - 用柱状图画出每个月的销售额
+    - 红烧肉怎么做才好吃？
+    - 帮我润色一下这段摘要
+    - 计算五千元存七年的复利
+    - 列出昨天以来修改过的文件
+    - 天空为什么是蓝色的？
+    - 重构这个类，让它更容易测试
+    - 升级依赖，然后检查有没有问题
+    - 服务器应该用哪个时区？
+    - 做一张表比较这几个方案的优缺点
+    - 打印机总是卡纸，应该先检查什么？
+    - 删除没有用到的导入
+    - 写一首关于秋天的五言绝句
+    - 非对称加密的原理是什么？
+    - 让这个元素水平垂直居中
+    - 找出下面代码里的错误
+    - 解这个二元一次方程组
+    - 把这些名字按拼音排序
+    - 页面加载很慢，分析一下原因
+    - 把会议记录整理成待办事项
+    - 厨房水龙头漏水怎么修？
+    - 清空临时目录，再重新安装一遍
+    - 给公开接口写一份说明文档
+    - 判断这个数是不是质数
+    - 标题再大一点，图标移到左边
+    - 数据库连接超时怎么排查？
+    - 帮我想三个公众号文章的标题
+    - 如何提高睡眠质量？
+    - 生成一个部署用的配置文件
+    - 内存占用太高了，有什么优化办法？
+    - 给我讲个笑话
+    - 明天开会要准备哪些材料？
+    - 把图片压缩到两百 KB 以内
+    - 这个报错是什么意思？

@@ -1,0 +1,110 @@
+"""One conversation: its fixed prompt, and what it has been told since.
+
+It is kept in `.memsync/`, so a bridge that restarts or a conversation that is resumed goes on unchanged.
+"""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dsh_memsync.agent import reminders
+from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.prompt import build_prompt, visible_text
+from dsh_memsync.agent.recalling import recalled, render_recalled
+from dsh_memsync.agent.tools import offered
+from dsh_memsync.errors import MemsyncError, explain
+from dsh_memsync.search.tables import Tables
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.state import read_record, write_record
+
+_KEPT_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Conversation:
+    soul: str
+    memory: str
+    core: Sequence[str]
+    """The lines of core memory as the model knows them."""
+    recalled: Sequence[str] = ()
+    told: Sequence[str] = ()
+    generation: str = ""
+    """Of the memory, at the last message."""
+    quiet_messages: int = 0
+
+
+def _lines(core: str) -> list[str]:
+    return [line.rstrip() for line in core.split("\n") if line.strip()]
+
+
+def core_lines(folder: Folder) -> list[str]:
+    return _lines(visible_text(folder, folder.config.memory_file))
+
+
+def begin(access: Access) -> Conversation:
+    core = visible_text(access.folder, access.config.memory_file)
+    prompt = build_prompt(access, core)
+    return Conversation(prompt.soul, prompt.memory, _lines(core))
+
+
+def after_own_edit(conversation: Conversation, before: Sequence[str], after: Sequence[str]) -> Conversation:
+    """The model needs no news of what it wrote itself."""
+    removed, known = set(before) - set(after), {*before, *conversation.core}
+    kept = [line for line in conversation.core if line not in removed]
+    return replace(conversation, core=kept + [line for line in after if line not in known])
+
+
+def hear(access: Access, conversation: Conversation, message: str) -> tuple[Conversation, str]:
+    """What to add after the user's `message`, which is mostly nothing."""
+    folder, config = access.folder, access.config
+    notices, core = reminders.notices(folder, local_now()), core_lines(folder)
+    hits, generation = [], ""
+    try:
+        hits = recalled(access, message, set(conversation.recalled))
+        files = [version_of(folder.root / path) for path in (config.memory_file, config.soul_file)]
+        generation = f"{access.ask(Tables.generation)} {files}"
+    except (MemsyncError, OSError) as error:
+        notices["recall"] = f"Tell the user that recall from memory is failing: {explain(error)}"
+    quiet = conversation.quiet_messages + 1 if generation == conversation.generation else 1
+    parts = [
+        render_recalled(hits),
+        reminders.core_changes(conversation.core, core),
+        *(text for key, text in notices.items() if key not in conversation.told),
+        reminders.time_to_save(config, offered(config), quiet),
+    ]
+    heard = replace(
+        conversation,
+        core=core,
+        recalled=[*conversation.recalled, *(hit.entry.id for hit in hits)],
+        told=list(dict.fromkeys([*conversation.told, *notices])),
+        generation=generation,
+        quiet_messages=quiet,
+    )
+    return heard, "\n\n".join(filter(None, parts))
+
+
+def _file(folder: Folder, name: str) -> Path:
+    """Another role has other tools, so it starts afresh."""
+    key = repr((name, list(offered(folder.config)))).encode()
+    return folder.state / "conversations" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
+
+
+def load(folder: Folder, name: str) -> Conversation | None:
+    return read_record(_file(folder, name), Conversation)
+
+
+def save(folder: Folder, name: str, conversation: Conversation) -> None:
+    """On a full or read-only disk the model still gets its text, at the price of hearing some twice."""
+    with contextlib.suppress(OSError):
+        write_record(_file(folder, name), vars(conversation))
+
+
+def forget_old(folder: Folder) -> None:
+    for file in (folder.state / "conversations").glob("*"):
+        with contextlib.suppress(OSError):
+            if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+                file.unlink()

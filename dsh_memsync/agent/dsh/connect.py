@@ -1,0 +1,70 @@
+"""Adds our row to DSH's patch file, and takes it out again."""
+
+import importlib.resources
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from dsh_memsync.agent.dsh import patch
+from dsh_memsync.agent.dsh.plugins import PATCH_FILE
+from dsh_memsync.config import Source
+from dsh_memsync.config.load import as_typed, read_text
+from dsh_memsync.durable import write_file
+
+_ID = "memsync"
+_SHIM = "memsync/shim.mjs"
+
+
+def refresh_shim(home: Path, *, create: bool = False) -> None:
+    """The bridge calls it too, so that an upgrade needs no second `connect`."""
+    ours = importlib.resources.files(__package__).joinpath("shim.mjs").read_bytes()
+    copy = home / _SHIM
+    if copy.read_bytes() != ours if copy.exists() else create:
+        write_file(copy, ours)
+
+
+def _disabled_by_us(text: str, file: Path) -> list[str]:
+    ours = (
+        patch.fields(row.get("config")) for row in patch.rows(text, file) if patch.text_of(row, "id") == _ID
+    )
+    return [name for config in ours if "replaces" in config for name in as_typed(config["replaces"]) or ()]
+
+
+def _without_our_rows(text: str, file: Path) -> str:
+    disabled = _disabled_by_us(text, file)
+
+    def is_ours(row: patch.Row) -> bool:
+        name = patch.text_of(row, "id")
+        return name == _ID or (name in disabled and row.keys() == {"id", "disabled"})
+
+    return patch.without_rows(text, file, is_ours)
+
+
+def _save(file: Path, text: str) -> None:
+    patch.rows(text, file)  # a file that DSH could not read is never written
+    write_file(file.resolve(), text.encode())
+
+
+def connect(source: Source, disable: Sequence[str]) -> Path:
+    """`disable` are the ids of rows to turn off until `disconnect`. Returns the patch file."""
+    file = source.home / PATCH_FILE
+    text = read_text(file, exactly=True)
+    replaces = list(dict.fromkeys([*_disabled_by_us(text, file), *disable]))
+    config = {"command": [sys.executable, "-m", "dsh_memsync", "bridge", *source.options]}
+    row = {"id": _ID, "name": f"./{_SHIM}", "config": config | ({"replaces": replaces} if replaces else {})}
+    off = [{"id": name, "disabled": True} for name in replaces]
+    text = patch.with_rows(_without_our_rows(text, file), file, [*off, {"insert": [row]}])
+    refresh_shim(source.home, create=True)
+    _save(file, text)
+    return file
+
+
+def disconnect(source: Source) -> list[str] | None:
+    """The ids of the rows that are on again. None if it was not connected."""
+    file = source.home / PATCH_FILE
+    text = read_text(file, exactly=True)
+    remaining = _without_our_rows(text, file)
+    if remaining != text:
+        _save(file, remaining)
+    (source.home / _SHIM).unlink(missing_ok=True)
+    return _disabled_by_us(text, file) if remaining != text else None

@@ -1,0 +1,108 @@
+"""Reads a `cordis.patch.yml`, and adds or removes rows. Every other byte of it stays. Pure."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dsh_memsync.config.load import compose
+from dsh_memsync.errors import ConfigError
+from dsh_memsync.store.header import append_lines, bom_of, newline_of
+
+Row = dict[str, yaml.Node]
+INSERTED = "(inserted)"
+"""A key that `rows` gives to each row that adds a plugin, and does not just change one."""
+
+
+def fields(node: yaml.Node | None) -> Row:
+    return {str(key.value): value for key, value in node.value} if isinstance(node, yaml.MappingNode) else {}
+
+
+def text_of(row: Row, key: str) -> str:
+    node = row.get(key)
+    return node.value if isinstance(node, yaml.ScalarNode) else ""
+
+
+def _top(text: str, file: Path) -> yaml.SequenceNode | None:
+    node = compose(text, file)
+    if node is not None and not isinstance(node, yaml.SequenceNode):
+        raise ConfigError(
+            f"{file} must be a list of rows, or DSH does not start. Correct it, then run this again."
+        )
+    return node
+
+
+def _items(top: yaml.SequenceNode | None) -> Iterator[tuple[yaml.SequenceNode, yaml.Node]]:
+    """Each row with the list that holds it. An `insert` that holds one row stands for that row."""
+    for item in top.value if top else ():
+        assert top
+        inserted = fields(item).get("insert")
+        if isinstance(inserted, yaml.SequenceNode) and len(inserted.value) > 1:
+            yield from ((inserted, inner) for inner in inserted.value)
+        else:
+            yield top, item
+
+
+def _row(item: yaml.Node) -> Row:
+    inserted = fields(item).get("insert")
+    return fields(inserted.value[0] if isinstance(inserted, yaml.SequenceNode) and inserted.value else item)
+
+
+def rows(text: str, file: Path) -> list[Row]:
+    """Inserted rows and changes to rows alike, in order."""
+    top = _top(text, file)
+    return [
+        _row(item) | ({INSERTED: item} if owner is not top or "insert" in fields(item) else {})
+        for owner, item in _items(top)
+    ]
+
+
+def with_rows(text: str, file: Path, new: Sequence[Mapping[str, Any]]) -> str:
+    """Adds them at the end."""
+    top = _top(text, file)
+    if top and top.flow_style and top.value:
+        end = top.value[-1].end_mark.index
+        return text[:end] + "".join(f", {json.dumps(row, ensure_ascii=False)}" for row in new) + text[end:]
+    before, after, indent = text, "", ""
+    if top and top.flow_style:
+        before = text[: top.start_mark.index].rstrip(" ")
+        after = text[top.end_mark.index :].lstrip(" ").removeprefix(newline_of(text))
+    elif top:
+        before, after, indent = (
+            text[: top.end_mark.index],
+            text[top.end_mark.index :],
+            " " * top.start_mark.column,
+        )
+    lines = yaml.safe_dump(list(new), allow_unicode=True, sort_keys=False, width=10_000).splitlines()
+    return append_lines(before, (indent + line for line in lines), newline_of(text)) + after
+
+
+def without_rows(text: str, file: Path, is_unwanted: Callable[[Row], bool]) -> str:
+    """With no row left it holds `[]`, since anything but a list stops DSH from starting."""
+    while found := [(owner, item) for owner, item in _items(_top(text, file)) if is_unwanted(_row(item))]:
+        owner, item = found[-1]
+        start, end = _flow_span(owner, item) if owner.flow_style else _block_span(text, item)
+        is_last = len(owner.value) == 1 and not owner.flow_style
+        text = text[:start] + ("[]" + newline_of(text) if is_last else "") + text[end:]
+    return text
+
+
+def _flow_span(owner: yaml.SequenceNode, item: yaml.Node) -> tuple[int, int]:
+    """With one of the commas beside it."""
+    at = owner.value.index(item)
+    if at:
+        return owner.value[at - 1].end_mark.index, item.end_mark.index
+    return item.start_mark.index, owner.value[1].start_mark.index if owner.value[
+        1:
+    ] else owner.end_mark.index - 1
+
+
+def _block_span(text: str, item: yaml.Node) -> tuple[int, int]:
+    """Whole lines. The item's own end would take in the comments that follow it."""
+    last = item
+    while isinstance(last, yaml.CollectionNode) and not last.flow_style:
+        last = last.value[-1][1] if isinstance(last, yaml.MappingNode) else last.value[-1]
+    start = text.rfind("\n", 0, text.rindex("-", 0, item.start_mark.index)) + 1
+    return start or len(bom_of(text)), text.find("\n", last.end_mark.index - 1) + 1 or len(text)

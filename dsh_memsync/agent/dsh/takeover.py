@@ -1,0 +1,82 @@
+"""Which of the Node plugins' settings go into our configuration."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dsh_memsync.agent.dsh.plugins import Plugin, read_json
+from dsh_memsync.config import Config
+from dsh_memsync.config.edit import check_values, given_values
+from dsh_memsync.config.keys import BLOCKS, KEYS
+from dsh_memsync.config.values import known_name
+from dsh_memsync.errors import ConfigError
+
+# Even beside plugins that stay on, we must not use another folder, or push what they would not.
+_GUARDS = ("dir", "role", "readOnly", "backend", "autoPush")
+_RENAMED = {"compact.provider": "model.provider", "compact.model": "model.name"}
+_RUN_STATE = ("version", "lastRunAt", "lastResult", "lastDistill")
+
+
+@dataclass
+class Takeover:
+    values: dict[str, Any] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+
+
+def _saved_by_dsh_mm(home: Path) -> Iterator[tuple[str, Any]]:
+    for key, value in read_json(home / "local-memory.json").items():
+        inner = value if key in BLOCKS and isinstance(value, dict) else {"": value}
+        for name, setting in inner.items():
+            dotted = f"{key}.{name}".rstrip(".")
+            if (name or key) not in _RUN_STATE:
+                yield _RENAMED.get(dotted, dotted), setting
+
+
+def _offers(home: Path, plugins: Sequence[Plugin]) -> Iterator[tuple[str, str, Any]]:
+    """Who sets which key to what, the strongest first."""
+    for plugin in plugins:
+        settings = dict(plugin.settings)
+        if plugin.package == "dsh-mm":
+            settings |= {key: value for key, value in _saved_by_dsh_mm(home) if value not in ("", None)}
+        if not _syncs(plugin):
+            # It did not use them, so its memory has never been on that remote.
+            settings = {
+                key: value for key, value in settings.items() if key not in ("backend", "remote", "branch")
+            }
+        yield from (
+            (plugin.package, key, value) for key, value in settings.items() if value not in ("", None)
+        )
+
+
+def _syncs(plugin: Plugin) -> bool:
+    return str(plugin.settings.get("backend")).lower() in ("github", "git")
+
+
+def plan_takeover(config: Config, plugins: Sequence[Plugin], *, everything: bool) -> Takeover:
+    """What the configuration already sets wins."""
+    source, plan = config.source, Takeover()
+    given = given_values(source)
+    settled = {name: (value, "the configuration") for name, value in given.items()}
+    # `init` leaves these out of the file, and has decided them all the same.
+    left_alone = ("backend", *(["branch"] if config.remote else [])) if source.file.exists() else ()
+    for package, spelling, typed in _offers(source.home, plugins):
+        if known_name(spelling) in left_alone or not (everything or known_name(spelling) in _GUARDS):
+            continue
+        try:
+            [(name, value)] = check_values(source, {spelling: typed}).items()
+        except ConfigError as error:
+            plan.remarks.append(f"Not taken from {package}: {error}")
+            continue
+        kept, owner = settled.setdefault(name, (value, package))
+        if kept != value and not (name == "dir" and Path(value).resolve() == config.dir):
+            plan.remarks.append(f"{name} stays {kept}, as {owner} has it. {package} had {value}.")
+        elif name not in given and not _is_in_force(config, name, value):
+            plan.values[name] = value
+    if plugins and not source.file.exists() and not any(map(_syncs, plugins)):
+        plan.values["backend"] = "local"
+    return plan
+
+
+def _is_in_force(config: Config, name: str, value: Any) -> bool:
+    return Path(value).resolve() == config.dir if name == "dir" else value == KEYS[name].default

@@ -1,0 +1,48 @@
+"""An entry as the model and `--json` show it."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dsh_memsync.search.entries import Entry, Kind, body_of
+from dsh_memsync.search.snippets import snippet
+from dsh_memsync.store import header, notes
+from dsh_memsync.store.dates import parse_date
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.header import shorten
+
+_MOST_TAGS = 8
+
+
+@dataclass(frozen=True)
+class Hit:
+    entry: Entry
+    snippet: str = ""
+
+    def render(self) -> str:
+        entry = self.entry
+        tags = "".join(f" #{shorten(tag, 40)}" for tag in entry.tags[:_MOST_TAGS])
+        date = f" ({local_day(entry.updated)})" if entry.updated else ""
+        line = f"- [{entry.id}] {shorten(entry.title, notes.MAX_TITLE)}{tags}{date}"
+        return f"{line}\n  {self.snippet}" if self.snippet else line
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self.entry) | ({"snippet": self.snippet} if self.snippet else {})
+
+
+def local_day(date: str) -> str:
+    moment = parse_date(date)
+    # A date that was written with no time reads as midnight UTC, and is that day in every zone.
+    if moment and not date.endswith("T00:00:00.000Z"):
+        with contextlib.suppress(OverflowError, OSError, ValueError):
+            return moment.astimezone().date().isoformat()
+    return date[:10]
+
+
+def with_snippet(folder: Folder, entry: Entry, terms: Sequence[str]) -> Hit:
+    text = None
+    if entry.kind is not Kind.LINE:
+        with contextlib.suppress(OSError):
+            text = notes.decode(folder.read_bytes(entry.path) or b"")
+    return Hit(entry, snippet(body_of(header.parse(text or "")), terms))

@@ -1,0 +1,73 @@
+"""The memory inside a process that serves an agent: the DSH bridge, or the MCP server."""
+
+import contextlib
+import os
+import threading
+
+from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.tools import call_as_agent
+from dsh_memsync.config import Source
+from dsh_memsync.daemon.control import Control, OutOfTime, on_stop_signals
+from dsh_memsync.daemon.notify import Notifier
+from dsh_memsync.daemon.reload import LiveConfig
+from dsh_memsync.daemon.standin import StandIn
+from dsh_memsync.errors import MemsyncError
+from dsh_memsync.search.tables import Tables
+
+_PULL_SECONDS = 1.5
+
+
+class Host:
+    """Create it in the main thread: it takes over the signals that stop the process. Any thread may call."""
+
+    def __init__(self, source: Source) -> None:
+        self._live = LiveConfig(source)
+        self._pulse = Control(Notifier({}))
+        self._access = Access(self._live.current, self._pulse, stays=True)
+        self._stand_in = StandIn(source, self._pulse)
+        on_stop_signals(lambda: threading.Thread(target=self._exit).start())
+        threading.Thread(target=self._warm, daemon=True).start()
+
+    def _warm(self) -> None:
+        with contextlib.suppress(MemsyncError, OSError):  # the first search meets the same, and says so
+            self._access.ask(Tables.searchable)
+
+    @property
+    def access(self) -> Access:
+        """With the configuration as it is now."""
+        self._live.refresh()
+        self._access.use(self._live.current)
+        return self._access
+
+    def call(self, name: str, arguments: object) -> str:
+        try:
+            result = call_as_agent(self.access, name, arguments)
+        except OutOfTime:
+            raise MemsyncError("The agent is closing, so the sync was left for its next start.") from None
+        if result.wrote:
+            self._stand_in.look_now()
+        return result.text
+
+    def catch_up(self) -> None:
+        """For the start of a conversation. A pull that takes longer goes on in the background."""
+        config = self.access.config
+        self._access.index.doubt()
+        if config.uses_git and config.auto_pull:
+            self._stand_in.sync_soon(config, push=False).join(_PULL_SECONDS)
+
+    def end_turn(self) -> None:
+        config = self.access.config
+        if config.uses_git and config.push_on_turn_end and not config.read_only:
+            self._stand_in.sync_soon(config, push=True)
+
+    def hurry(self) -> None:
+        """Gives the calls that wait for the network a few more seconds."""
+        self._pulse.stop()
+
+    def close(self) -> None:
+        self.hurry()
+        self._stand_in.stop()
+
+    def _exit(self) -> None:
+        self.close()
+        os._exit(0)  # the main thread is still reading standard input

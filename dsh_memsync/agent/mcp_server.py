@@ -1,0 +1,68 @@
+"""The tools over MCP, on standard input and output."""
+
+import contextlib
+from typing import Any
+
+import anyio
+import anyio.to_thread
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from dsh_memsync.agent.host import Host
+from dsh_memsync.agent.prompt import build_prompt
+from dsh_memsync.agent.reminders import notices
+from dsh_memsync.agent.tools import offered
+from dsh_memsync.agent.tools.tool import Effect, Tool
+from dsh_memsync.config import Source
+from dsh_memsync.errors import explain
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.names import printable
+
+
+def _described(tool: Tool) -> types.Tool:
+    hints = types.ToolAnnotations(
+        read_only_hint=tool.effect is Effect.READS,
+        destructive_hint=tool.effect is Effect.CHANGES,
+        open_world_hint=tool.effect is Effect.SYNCS,
+    )
+    return types.Tool(
+        name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints
+    )
+
+
+def _server(host: Host, version: str) -> Server[Any]:
+    """The low-level server, since MCPServer makes schemas from functions and the table already has them."""
+
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[_described(tool) for tool in offered(host.access.config).values()]
+        )
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            arguments, failed = call.arguments or {}, False
+            text = await anyio.to_thread.run_sync(host.call, call.name, arguments, abandon_on_cancel=True)
+        except Exception as error:
+            text, failed = str(explain(error)), True
+        return types.CallToolResult(content=[types.TextContent(text=printable(text))], is_error=failed)
+
+    host.catch_up()
+    # MCP has no way to add a message later, so what needs a person is said at the start.
+    parts = [build_prompt(host.access).render(), *notices(host.access.folder, local_now()).values()]
+    return Server(
+        "dsh-memsync",
+        version=version,
+        instructions=printable("\n\n".join(parts)),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def serve(source: Source, version: str) -> None:
+    async def run(server: Server[Any]) -> None:
+        async with stdio_server() as (requests, replies):
+            await server.run(requests, replies, server.create_initialization_options())
+
+    with contextlib.closing(Host(source)) as host:
+        anyio.run(run, _server(host, version))

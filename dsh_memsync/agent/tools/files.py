@@ -1,0 +1,171 @@
+"""The `memory` tool, which works on files by their paths."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.budget import over_budget
+from dsh_memsync.agent.tools.tool import (
+    NAME,
+    QUERY,
+    TEXT,
+    Effect,
+    Result,
+    Tool,
+    filled,
+    one_of,
+    stays_in_history,
+)
+from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.search.snippets import snippet
+from dsh_memsync.search.tokens import fold
+from dsh_memsync.store import header, inbox, notes, paths, topics
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.editing import editing, read_text
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.names import stem_of
+from dsh_memsync.store.scope import ARCHIVE, is_never
+from dsh_memsync.store.sections import with_new_lines
+
+_MOST_HITS, _MOST_LISTED = 20, 200
+
+
+def _texts(folder: Folder, *tops: str) -> Iterator[tuple[str, str]]:
+    for top in tops:
+        for path in sorted(path for path, _ in folder.files_in(top, deep=bool(top))):
+            if paths.is_readable(path) and not path.startswith(ARCHIVE):
+                with contextlib.suppress(OSError):
+                    if (text := notes.decode(folder.read_bytes(path) or b"")) is not None:
+                        yield path, text
+
+
+def _matches(folder: Folder, wanted: str) -> Iterator[str]:
+    others = [top for top in folder.subfolders() if top not in ("topics", "inbox") and not is_never(top)]
+    for path, text in _texts(folder, "", "topics", *others):
+        for number, line in enumerate(header.split_lines(text) if wanted in fold(text) else (), 1):
+            if wanted in fold(line):
+                yield f"{path}:{number}: {snippet(line.removeprefix(header.BOM), [wanted])}"
+
+
+def _search(folder: Folder, query: str) -> Result:
+    wanted = fold(filled("query", query).strip())
+    hits = list(itertools.islice(_matches(folder, wanted), _MOST_HITS + 1)) if folder.root.is_dir() else []
+    more = ["There are more. Give a longer query."] if len(hits) > _MOST_HITS else []
+    return Result("\n".join(hits[:_MOST_HITS] + more) or "No memory matches.")
+
+
+def _read(folder: Folder, typed: str) -> Result:
+    path = paths.readable(typed)
+    data = folder.read_bytes(path)
+    if data is None:
+        raise NotFoundError(f"There is no file {path} in the memory. op list shows the files.")
+    if inbox.is_transcript(path, data):
+        raise UsageError(f"{path} is a transcript, which no tool reads.")
+    return Result(read_text(folder, path) or "")
+
+
+def _list(folder: Folder, prefix: str) -> Result:
+    config, prefix = folder.config, prefix.strip().removeprefix("./")
+    lines = [
+        f"{path} — {label} — {len(folder.read_bytes(path) or b'')} B"
+        for path, label in ((config.soul_file, "soul"), (config.memory_file, "core memory"))
+        if path.startswith(prefix)
+    ]
+    for path, text in _texts(folder, "topics"):
+        if path.startswith(prefix):
+            topic = header.parse(text)
+            about = (topic.value("name") or stem_of(path), topic.value("type"), f"{len(text.encode())} B")
+            lines.append(" — ".join(filter(None, (path, *about, topic.value("description")))))
+    more = [f"There are {len(lines) - _MOST_LISTED} more. Give a prefix as path."] * (
+        len(lines) > _MOST_LISTED
+    )
+    return Result("\n".join(lines[:_MOST_LISTED] + more) or "No file matches.")
+
+
+def _rewritten(old: header.Document, body: str, *, append: bool) -> header.Document:
+    return replace(old, body=with_new_lines(old.body, body)) if append else old.with_body(body)
+
+
+def _topic_text(path: str, kind: str, old: str | None, content: str, *, append: bool) -> str:
+    """Keys in a header at the top of `content` are set in the topic's own."""
+    given, now = header.parse(content), local_now()
+    body = notes.clean_body(given.body)
+    first_line = header.one_line(body.partition("\n")[0].lstrip("-#* "))[:80]
+    topic = header.parse(old or topics.new_topic(stem_of(path), first_line, kind, now))
+    keys = {f.key: f.value for f in given.fields if f.key and f.value != topic.value(f.key)}
+    new = topics.with_keys(topic, keys)
+    new = _rewritten(new, body, append=append and bool(old)) if body else new
+    return old if old and new == topic else topics.dated(topics.with_type(new, kind), now).render()
+
+
+def _write(folder: Folder, typed: str, content: str, *, append: bool) -> Result:
+    path, kind = paths.writable(typed, folder.config)
+    filled("content", content)
+    with editing(folder, "memory") as edit:
+        old = edit.read(path)
+        if kind:
+            new = _topic_text(path, kind, old, content, append=append)
+        else:
+            whole = header.Document(header.bom_of(old or ""), (), "", (old or "").removeprefix(header.BOM))
+            new = _rewritten(whole, notes.clean_body(content), append=append and bool(old)).render()
+        edit.write(path, new)
+    if new == old:
+        return Result(f"{path} already holds that.")
+    result = Result(f"{'Appended to' if append else 'Replaced'} {path} ({len(new)} characters).", wrote=True)
+    return result.with_warning(over_budget(folder.config, path, new))
+
+
+def _delete(access: Access, typed: str) -> Result:
+    path, kind = paths.writable(typed, access.config)
+    if not kind:
+        raise UsageError("Only files in topics/ can be deleted.")
+    with editing(access.folder, "memory") as edit:
+        trashed = edit.trash(path, local_now())
+    return Result(f"Moved {path} to the trash, as {trashed}.{stays_in_history(access.config)}", wrote=True)
+
+
+def _memory(
+    access: Access, op: str, query: str = "", path: str = "", content: str = "", append: bool = True
+) -> Result:
+    if op == "search":
+        return _search(access.folder, query)
+    if op == "list":
+        return _list(access.folder, path)
+    if op == "read":
+        return _read(access.folder, filled("path", path))
+    if op == "write":
+        return _write(access.folder, filled("path", path), content, append=append)
+    return _delete(access, filled("path", path))
+
+
+_READING = (
+    "The memory folder's files: soul, core memory, and topics/<name>.md for people, projects, decisions, "
+    f"preferences and lessons. op search: the first {_MOST_HITS} lines that hold query, as path:line. "
+    "op read: the file at path. op list: soul, core and topics; path is an optional prefix."
+)
+
+TOOL = Tool(
+    "memory",
+    f"{_READING} op write: adds content's lines, one `- ` fact each, to path, skipping those already there; "
+    "append false replaces the text. Only soul, core and topics can be written. op delete: moves a topic to "
+    "the trash.",
+    _memory,
+    {
+        "op": one_of("search", "read", "write", "list", "delete"),
+        "query": QUERY,
+        "path": NAME,
+        "content": TEXT,
+        "append": {"type": "boolean"},
+    },
+    ("op",),
+    Effect.CHANGES,
+    Tool(
+        "memory",
+        _READING,
+        _memory,
+        {"op": one_of("search", "read", "list"), "query": QUERY, "path": NAME},
+        ("op",),
+    ),
+)

@@ -1,0 +1,113 @@
+"""`memory_search`, `memory_read`, `memory_list` and `memory_stats`."""
+
+import itertools
+
+from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.hits import Hit, local_day, with_snippet
+from dsh_memsync.agent.tools.tool import COUNT, NAME, QUERY, Result, Tool
+from dsh_memsync.errors import NotFoundError
+from dsh_memsync.search.entries import Entry, Kind
+from dsh_memsync.search.lookup import find
+from dsh_memsync.search.rank import rank, terms_for
+from dsh_memsync.search.tables import Tables
+from dsh_memsync.store import notebook, notes
+from dsh_memsync.store.editing import read_text
+from dsh_memsync.sync.describe import count
+
+_MOST_HITS, _MOST_LISTED, _MOST_TAGS = 50, 200, 30
+
+
+def _search(access: Access, query: str, limit: int = 8, tag: str = "") -> Result:
+    limit, tag = min(limit, _MOST_HITS), tag.strip()
+
+    def ranked(tables: Tables) -> tuple[list[Entry], list[str]]:
+        if not query.strip():
+            return tables.newest(Kind.NOTE, limit, tag)[0], []
+        terms = terms_for(tables, query)
+        return [tables.entry(number) for number, _ in rank(tables, terms, limit, tag)], [
+            t.text for t in terms
+        ]
+
+    entries, terms = access.ask(ranked)
+    hits = [with_snippet(access.folder, entry, terms) for entry in entries]
+    text = "\n".join(hit.render() for hit in hits) or "No memory matches. Try other or fewer words."
+    return Result(text, [hit.as_json() for hit in hits])
+
+
+def _read(access: Access, id: str) -> Result:
+    entry = access.ask(lambda tables: find(tables, id))
+    text = read_text(access.folder, entry.path)
+    if text is None:
+        raise NotFoundError(f"[{entry.id}] has just been moved or deleted. Search again.")
+    if entry.kind is Kind.LINE:
+        text = notebook.Line(entry.created, "".join(entry.tags) or notebook.NO_TAG, entry.title).render()
+    notice = "\n(This note is archived.)" if entry.kind is Kind.ARCHIVED else ""
+    return Result(text + notice, Hit(entry).as_json() | {"text": text})
+
+
+def _list(access: Access, limit: int = 20, tag: str = "") -> Result:
+    tag = tag.strip()
+    entries, total = access.ask(lambda tables: tables.newest(Kind.NOTE, min(limit, _MOST_LISTED), tag))
+    head = count(total, "note") + (f" tagged {tag}" if tag else "")
+    head += (
+        f", of which these are the newest {len(entries)}:" if total > len(entries) else ":" if total else "."
+    )
+    hits = [Hit(entry) for entry in entries]
+    return Result("\n".join([head, *(hit.render() for hit in hits)]), [hit.as_json() for hit in hits])
+
+
+def _stats(access: Access) -> Result:
+    config = access.config
+    totals, tags = access.ask(lambda tables: (tables.totals(), tables.note_tags()))
+    core = notes.decode(access.folder.read_bytes(config.memory_file) or b"") or ""
+    data = {
+        "notes": totals[Kind.NOTE][0],
+        "bytes": totals[Kind.NOTE][1],
+        "archived": totals[Kind.ARCHIVED][0],
+        "topics": totals[Kind.TOPIC][0],
+        "notebookLines": totals[Kind.LINE][0],
+        "drops": totals[Kind.DROP][0],
+        "tags": tags,
+        "coreCharacters": len(core),
+        "coreLimit": config.core_limit,
+        "backend": "git" if config.uses_git else "local",
+        "updated": max(updated for _, _, updated in totals.values()) or None,
+    }
+    commonest = ", ".join(f"{tag} ({number})" for tag, number in itertools.islice(tags.items(), _MOST_TAGS))
+    lines = (
+        "notes: {notes} ({bytes} bytes), and {archived} archived".format(**data),
+        "topics: {topics}, notebook lines: {notebookLines}, unfiled drops: {drops}".format(**data),
+        f"tags: {commonest or 'none'}",
+        "core memory: {coreCharacters} of {coreLimit} characters".format(**data),
+        f"backend: {data['backend']}, in {config.dir}",
+        f"last update: {local_day(str(data['updated'] or 'never'))}",
+    )
+    return Result("\n".join(lines), data)
+
+
+TOOLS = (
+    Tool(
+        "memory_search",
+        "Search notes, topics, notebook lines and unfiled drops by keywords, in any language. Gives the best "
+        f"first, each with [id], title, date and a snippet. limit: default 8, at most {_MOST_HITS}. "
+        "tag: only those with that tag. It matches words, not meanings: if nothing is found, try others.",
+        _search,
+        {"query": QUERY, "limit": COUNT, "tag": NAME},
+        ("query",),
+    ),
+    Tool(
+        "memory_read",
+        "Read one memory in full. id: any id that a search or a list gives, or a unique prefix, slug or "
+        "title. Lists the candidates if several match.",
+        _read,
+        {"id": NAME},
+        ("id",),
+    ),
+    Tool(
+        "memory_list",
+        f"List notes, newest first. limit: default 20, at most {_MOST_LISTED}. tag: only those with it.",
+        _list,
+        {"limit": COUNT, "tag": NAME},
+    ),
+    Tool("memory_stats", "Count what memory holds: notes, size, tags, core memory's length.", _stats, {}),
+)

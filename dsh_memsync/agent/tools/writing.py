@@ -1,0 +1,219 @@
+"""`memory_write`, `memory_update`, `memory_forget` and `memory_inbox`."""
+
+import contextlib
+from collections.abc import Sequence
+from datetime import datetime
+
+from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.tools.tool import (
+    NAME,
+    TAGS,
+    TEXT,
+    TITLE,
+    Effect,
+    Result,
+    Tool,
+    filled,
+    one_of,
+    stays_in_history,
+)
+from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
+from dsh_memsync.search.entries import Entry, Kind, id_of
+from dsh_memsync.search.lookup import find
+from dsh_memsync.search.similar import similar_notes
+from dsh_memsync.store import header, notes
+from dsh_memsync.store.dates import format_date, local_now
+from dsh_memsync.store.drops import leave_drop
+from dsh_memsync.store.editing import Edit, editing
+from dsh_memsync.store.names import numbered, slug, stamp
+from dsh_memsync.store.scope import ARCHIVE, DONE
+
+_NOTES = (Kind.NOTE, Kind.ARCHIVED)
+_OTHER_WAYS = {
+    Kind.TOPIC: "a topic. The memory tool edits it, and memory_forget with mode delete removes it",
+    Kind.DROP: "a drop. Save what matters with memory_write, then put it away with memory_forget",
+    Kind.LINE: "a notebook line. Find its number with note_search, and remove it with note_delete",
+}
+
+
+def _find(access: Access, typed: str, kinds: Sequence[Kind], *, prefers_archived: bool = False) -> Entry:
+    entry = access.ask(lambda tables: find(tables, typed, prefers_archived=prefers_archived))
+    if entry.kind not in kinds:
+        raise UsageError(f"[{entry.id}] is {_OTHER_WAYS[entry.kind]}.")
+    return entry
+
+
+def _link_to(entry: Entry) -> str:
+    """A link stays the same when its note is archived."""
+    return entry.id.removeprefix("archive/")
+
+
+def _related(access: Access, names: Sequence[str]) -> str:
+    """An id that is not here is kept, since its note may still be on another device."""
+    links = []
+    for name in filter(str.strip, names):
+        try:
+            links.append(_link_to(_find(access, name, list(Kind))))
+        except NotFoundError:
+            links.append(name)
+    return header.join_items(links)
+
+
+def _archive(edit: Edit, path: str) -> str:
+    return path if path.startswith(ARCHIVE) else edit.move(path, ARCHIVE + path.removeprefix("notes/"))
+
+
+def _supersede(edit: Edit, old: Entry | None, new_id: str, now: datetime) -> list[str]:
+    if old is None:
+        return []
+    note = header.parse(edit.require(old.path)).with_value("superseded_by", new_id)
+    edit.write(old.path, note.with_value("updated", format_date(now)).render())
+    _archive(edit, old.path)
+    return [f"It supersedes [{_link_to(old)}], which is archived."]
+
+
+def _similar(access: Access, title: str, content: str, old: Entry | None) -> list[tuple[Entry, float]]:
+    if access.config.dedupe_hint:
+        with contextlib.suppress(MemsyncError, OSError):  # a broken cache must not cost the note
+            found = access.ask(lambda tables: similar_notes(tables, title, content))
+            return [(entry, share) for entry, share in found if entry != old]
+    return []
+
+
+def _write(
+    access: Access,
+    title: str,
+    content: str,
+    tags: Sequence[str] = (),
+    related: Sequence[str] = (),
+    supersedes: str = "",
+) -> Result:
+    title, content, now = filled("title", header.one_line(title)), filled("content", content), local_now()
+    old = _find(access, supersedes, _NOTES) if supersedes.strip() else None
+    links = {"related": _related(access, related), "supersedes": _link_to(old) if old else ""}
+    similar = _similar(access, title, content, old)
+    with editing(access.folder, "memory_write") as edit:
+        names = numbered(f"notes/{stamp(now)}-{slug(title)}.md")
+        path = next(p for p in names if edit.is_free(p) and edit.is_free(ARCHIVE + p.removeprefix("notes/")))
+        keys = {"id": id_of(path), "title": title, "tags": header.join_items(tags)}
+        keys |= dict.fromkeys(("created", "updated"), format_date(now))
+        edit.write(path, notes.compose(keys | {k: v for k, v in links.items() if v}, content).decode())
+        lines = [f"Saved [{id_of(path)}] {title}", *_supersede(edit, old, id_of(path), now)]
+    if similar:
+        lines.append(
+            "It is similar to these. If one says the same, prefer memory_update, and forget the other:"
+        )
+        lines += [f"- [{entry.id}] {entry.title} ({share:.0%})" for entry, share in similar]
+    data = {"id": id_of(path), "path": path, "similar": [entry.id for entry, _ in similar]}
+    return Result("\n".join(lines), data, wrote=True)
+
+
+def _update(
+    access: Access,
+    id: str,
+    title: str | None = None,
+    content: str | None = None,
+    tags: Sequence[str] | None = None,
+    related: Sequence[str] | None = None,
+    supersedes: str | None = None,
+) -> Result:
+    if all(value is None for value in (title, content, tags, related, supersedes)):
+        raise UsageError("Nothing to change. Give title, content, tags, related or supersedes.")
+    entry, now = _find(access, id, _NOTES), local_now()
+    old = _find(access, supersedes, _NOTES) if supersedes and supersedes.strip() else None
+    if old == entry:
+        raise UsageError("A note cannot supersede itself.")
+    keys = {
+        "title": None if title is None else filled("title", header.one_line(title)),
+        "tags": None if tags is None else header.join_items(tags),
+        "related": None if related is None else _related(access, related),
+        "supersedes": None if supersedes is None else _link_to(old) if old else "",
+        "updated": format_date(now),
+    }
+    with editing(access.folder, "memory_update") as edit:
+        note = header.parse(edit.require(entry.path))
+        if content is not None:
+            if not note.value("title"):  # it came from the text that goes
+                note = note.with_value("title", entry.title)
+            note = note.with_body(notes.clean_body(filled("content", content)))
+        for key, value in keys.items():
+            if value is not None:
+                note = note.with_value(key, value) if value or key == "tags" else note.without(key)
+        edit.write(entry.path, note.render())
+        lines = [f"Updated [{entry.id}] {keys['title'] or entry.title}"]
+        lines += _supersede(edit, old, _link_to(entry), now)
+    return Result("\n".join(lines), {"id": entry.id, "path": entry.path}, wrote=True)
+
+
+def _forget(access: Access, id: str, mode: str = "archive") -> Result:
+    kinds = {"archive": [Kind.DROP], "delete": [Kind.DROP, Kind.TOPIC], "restore": []}[mode]
+    entry = _find(access, id, [*_NOTES, *kinds], prefers_archived=mode == "restore")
+    name = f"[{_link_to(entry)}] {entry.title}"
+    if mode != "delete" and (entry.kind is Kind.ARCHIVED) != (mode == "restore"):
+        raise UsageError(f"{name} is {'not' if mode == 'restore' else 'already'} archived.")
+    with editing(access.folder, "memory_forget") as edit:
+        if mode == "delete":
+            path = edit.trash(entry.path, local_now())
+            text = f"Deleted {name}\nIt is now {path} on this device.{stays_in_history(access.config)}"
+        elif mode == "restore":
+            edit.write(entry.path, header.parse(edit.require(entry.path)).without("superseded_by").render())
+            path = edit.move(entry.path, "notes/" + entry.path.removeprefix(ARCHIVE))
+            text = f"Restored [{id_of(path)}] {entry.title}"
+        elif entry.kind is Kind.DROP:
+            path = edit.move(entry.path, DONE + entry.path.removeprefix("inbox/"))
+            text = f"Moved {name} to {path}"
+        else:
+            path = _archive(edit, entry.path)
+            text = f"Archived {name}\nSearch no longer finds it. mode restore brings it back."
+    return Result(text, {"id": _link_to(entry), "path": path}, wrote=True)
+
+
+def _inbox(access: Access, title: str, content: str, tags: Sequence[str] = ()) -> Result:
+    title = filled("title", header.one_line(title))
+    path = leave_drop(access.folder, filled("content", content), title, tags, local_now())
+    text = f"Saved [{id_of(path)}] {title}\nSearch finds it now, and the primary device files it as a note."
+    return Result(text, {"id": id_of(path), "path": path}, wrote=True)
+
+
+_NOTE = {"title": TITLE, "content": TEXT, "tags": TAGS}
+_LINKS = {"related": {**TAGS, "items": NAME}, "supersedes": NAME}
+
+TOOLS = (
+    Tool(
+        "memory_write",
+        "Save a note to long-term memory, for later conversations on every device. content (Markdown, up to "
+        "1 MB) must make sense on its own. related: ids of linked notes. supersedes: the id of a note that "
+        "this one replaces, which is archived. Returns the new [id], and names very similar notes.",
+        _write,
+        _NOTE | _LINKS,
+        ("title", "content"),
+        Effect.ADDS,
+    ),
+    Tool(
+        "memory_update",
+        "Change a note. Each value given replaces the old one, so content is the whole new text. Other "
+        "arguments are as for memory_write. Fails if id matches no note, or several.",
+        _update,
+        {"id": NAME} | _NOTE | _LINKS,
+        ("id",),
+        Effect.CHANGES,
+    ),
+    Tool(
+        "memory_forget",
+        "Take a note out of search and recall. mode: archive (default), restore (undoes archive) or delete "
+        "(to the trash; git history keeps it). Archiving a drop marks it as dealt with.",
+        _forget,
+        {"id": NAME, "mode": one_of("archive", "delete", "restore")},
+        ("id",),
+        Effect.CHANGES,
+    ),
+    Tool(
+        "memory_inbox",
+        "Leave a drop: a message that the primary device files as a note. This is how a child device saves "
+        "something. content (up to 1 MB) must make sense on its own. It is searchable at once.",
+        _inbox,
+        _NOTE,
+        ("title", "content"),
+        Effect.DROPS,
+    ),
+)

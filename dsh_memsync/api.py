@@ -1,0 +1,58 @@
+"""The Python interface. Imports are late, because every command imports this package."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from dsh_memsync.errors import explained
+
+PathLike = str | os.PathLike[str]
+
+
+class Memory:
+    """One memory, as this device's agent sees it. Every failure is a `MemsyncError`.
+
+    The arguments stand for `DSH_HOME`, `--config` and `--dir`. The configuration is read once.
+    """
+
+    def __init__(
+        self, home: PathLike | None = None, *, config: PathLike | None = None, dir: PathLike | None = None
+    ) -> None:
+        from dsh_memsync.agent.access import Access
+        from dsh_memsync.config import Source, load
+        from dsh_memsync.sync.pulse import Pulse
+
+        with explained():
+            source = Source.locate(*(Path(place) if place else None for place in (home, config, dir)))
+            self._access = Access(load(source), Pulse(), stays=True)
+
+    def tools(self) -> list[dict[str, Any]]:
+        """The `name`, `description` and `parameters` (a JSON Schema) of each tool that this device offers."""
+        from dsh_memsync.agent.tools import offered
+
+        return [tool.as_json() for tool in offered(self._access.config).values()]
+
+    def call(self, tool: str, /, **arguments: Any) -> str:
+        """What the agent would get. A write is on disk when it returns; `sync` or a daemon sends it."""
+        from dsh_memsync.agent.tools import call_as_agent
+
+        with explained():
+            return call_as_agent(self._access, tool, arguments).text
+
+    def sync(self) -> dict[str, Any]:
+        """Commits, pulls and pushes. Returns what `dsh-memsync status --json` prints afterwards."""
+        from dsh_memsync.sync.cycle import Request, sync_once
+        from dsh_memsync.sync.status import read_status
+
+        with explained():
+            sync_once(self._access.config, Request(), self._access.pulse)
+            return read_status(self._access.config).as_json()
+
+    def close(self) -> None:
+        self._access.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,75 @@
+"""`tool`, `recall` and `prompt`, which show exactly what the agent gets."""
+
+import json
+
+import click
+
+from dsh_memsync.cli.calling import opened, run_tool, text_or_input
+from dsh_memsync.cli.options import current_config, json_option
+from dsh_memsync.cli.terminal import say, say_json
+from dsh_memsync.errors import UsageError
+
+# JSON can spell one byte of content with six.
+_MOST_JSON_BYTES = 8_000_000
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.argument("arguments", metavar="[JSON|-]", default="{}")
+@json_option
+def tool(name: str | None, arguments: str, as_json: bool) -> None:
+    """Call a tool as the agent would, and print what it gets. With no NAME, list the tools offered here.
+
+    For example: dsh-memsync tool memory_search '{"query": "router"}'
+    """
+    from dsh_memsync.agent.tools import offered
+
+    if name is None:
+        tools = offered(current_config()).values()
+        if as_json:
+            say_json([one.as_json() for one in tools])
+        else:
+            say("\n".join(f"{one.name}({one.signature})\n  {one.description}" for one in tools))
+        return
+    try:
+        parsed = json.loads(text_or_input((arguments,), _MOST_JSON_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f'The arguments are not JSON: {error}. Write them as \'{{"key": "value"}}\'.'
+        ) from None
+    run_tool(name, parsed, as_json=as_json, as_agent=True)
+
+
+@click.command()
+@click.argument("text", nargs=-1)
+@json_option
+def recall(text: tuple[str, ...], as_json: bool) -> None:
+    """Show what a message would recall. With - or no TEXT it reads standard input."""
+    from dsh_memsync.agent.recalling import recalled, render_recalled
+
+    message = text_or_input(text)
+    with opened() as access:
+        hits = recalled(access, message)
+    if as_json:
+        say_json([hit.as_json() for hit in hits])
+    elif hits:
+        say(render_recalled(hits))
+    else:
+        click.echo("Nothing would be recalled.", err=True)
+
+
+@click.command()
+@json_option
+def prompt(as_json: bool) -> None:
+    """Show the text that a new conversation's system prompt gets."""
+    from dsh_memsync.agent.prompt import build_prompt
+
+    with opened() as access:
+        built = build_prompt(access)
+    if as_json:
+        say_json(vars(built))
+    else:
+        say(built.render())
+
+
+COMMANDS = (tool, recall, prompt)

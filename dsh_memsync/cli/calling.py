@@ -1,0 +1,59 @@
+"""Calls a tool for a command: shows its result, and syncs what it wrote."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from dsh_memsync.cli.options import current_config
+from dsh_memsync.cli.sync import sync_unless_daemon_runs
+from dsh_memsync.cli.terminal import Progress, say, say_json
+from dsh_memsync.errors import UsageError
+
+if TYPE_CHECKING:
+    from dsh_memsync.agent.access import Access
+
+
+@contextlib.contextmanager
+def opened() -> Iterator["Access"]:
+    from dsh_memsync.agent.access import Access
+
+    with (
+        Progress() as progress,
+        contextlib.closing(Access(current_config(), progress, stays=False)) as access,
+    ):
+        yield access
+
+
+def run_tool(name: str, arguments: object, *, as_json: bool = False, as_agent: bool = False) -> None:
+    from dsh_memsync.agent.tools import call_as_agent, call_tool
+
+    with opened() as access:
+        result = (call_as_agent if as_agent else call_tool)(access, name, arguments)
+    if as_json:
+        say_json({"text": result.text} if result.data is None else result.data)
+    else:
+        say((_for_people(result.data) if result.is_json and not as_agent else result.text).removesuffix("\n"))
+    if result.wrote:
+        sync_unless_daemon_runs(access.config)
+
+
+def _for_people(result: dict[str, Any]) -> str:
+    """The notebook's tools answer in JSON."""
+    if "message" in result:
+        return str(result["message"])
+    lines = ["{line}: {time} | {tag} | {content}".format(**note) for note in result["notes"]]
+    return "\n".join([*lines, f"{result['returned']} of {result.get('total', result.get('matched'))} shown."])
+
+
+def text_or_input(words: tuple[str, ...], most_bytes: int | None = None) -> str:
+    """The words, or standard input when they are `-` or when there are none and it is no terminal."""
+    from dsh_memsync.store.notes import MAX_TEXT_BYTES
+
+    if words != ("-",) and (words or sys.stdin.isatty()):
+        return " ".join(words)
+    most = most_bytes or MAX_TEXT_BYTES
+    data = sys.stdin.buffer.read(most + 1)
+    if len(data) > most:
+        raise UsageError(f"The input can hold at most {most // 1_000_000} MB. Split it in two.")
+    return data.decode("utf-8-sig", errors="surrogateescape")

@@ -1,0 +1,109 @@
+"""`connect`, `disconnect`, and the two servers that an agent starts: `mcp` and `bridge`."""
+
+import importlib.util
+import sys
+
+import click
+
+from dsh_memsync import __version__
+from dsh_memsync.cli.options import current_config, current_source
+from dsh_memsync.cli.terminal import say
+from dsh_memsync.config import Config, load
+from dsh_memsync.errors import UsageError
+from dsh_memsync.redact import redact
+
+_agent = click.argument("agent", type=click.Choice(["dsh", "claude-code", "codex"], case_sensitive=False))
+_NO_MCP = "The MCP server needs the mcp extra. In the clone, run: pip install '.[mcp]'"
+
+
+@click.command()
+@_agent
+@click.option(
+    "--take-over/--no-take-over",
+    default=None,
+    help="Copy the Node memory plugins' settings, and turn them off. Default: ask, or with no terminal, no.",
+)
+def connect(agent: str, take_over: bool | None) -> None:
+    """Give an agent this memory. Safe to repeat.
+
+    For claude-code and codex it prints the command that registers the MCP server.
+    """
+    from dsh_memsync.agent.registration import add_command
+
+    config = current_config()
+    if agent == "dsh":
+        _connect_dsh(config, take_over)
+        return
+    if not importlib.util.find_spec("mcp"):
+        click.echo(f"warning: {_NO_MCP}", err=True)
+    click.echo("Run this:", err=True)
+    say(add_command(agent, config.source))
+
+
+def _connect_dsh(config: Config, take_over: bool | None) -> None:
+    from dsh_memsync.agent.dsh import connect as wiring
+    from dsh_memsync.agent.dsh.plugins import find_plugins
+    from dsh_memsync.agent.dsh.takeover import plan_takeover
+    from dsh_memsync.config.edit import set_values
+
+    plugins = find_plugins(config.source.home)
+    names = ", ".join(dict.fromkeys(plugin.package for plugin in plugins))
+    if plugins and take_over is None and sys.stdin.isatty():
+        take_over = click.confirm(
+            f"DSH has {names}. Take over their settings, and turn them off?", default=True
+        )
+    plan = plan_takeover(config, plugins, everything=bool(take_over))
+    if plan.values:
+        set_values(config.source, plan.values)
+        say(f"Set in {config.source.file}: {', '.join(plan.values)}.")
+    for remark in plan.remarks:
+        click.echo(f"warning: {redact(remark)}", err=True)
+    file = wiring.connect(config.source, [plugin.row_id for plugin in plugins if take_over])
+    if plugins and take_over:
+        say(f"Turned off {names}. `dsh-memsync disconnect dsh` turns them on again.")
+    elif plugins:
+        say(
+            f"Left on: {names}. Tools of the same names stay theirs. To take over their settings and turn "
+            "them off, run `dsh-memsync connect dsh --take-over`."
+        )
+    config = load(config.source)
+    say(f"Connected DSH to {config.dir} through {file}. Restart DSH.")
+    if not config.uses_git or not (config.remote or (config.dir / ".git").exists()):
+        say("To share this memory with other devices, run `dsh-memsync init REMOTE`.")
+
+
+@click.command()
+@_agent
+def disconnect(agent: str) -> None:
+    """Undo `connect`. The memory and the configuration stay."""
+    from dsh_memsync.agent.dsh import connect as wiring
+    from dsh_memsync.agent.registration import remove_command
+
+    if agent != "dsh":
+        click.echo("Run this:", err=True)
+        say(remove_command(agent))
+    elif (restored := wiring.disconnect(current_source())) is None:
+        say("DSH is not connected.")
+    else:
+        say(f"Disconnected{', and turned on again: ' * bool(restored)}{', '.join(restored)}. Restart DSH.")
+
+
+@click.command()
+def mcp() -> None:
+    """Serve the tools over MCP, on standard input and output."""
+    if not importlib.util.find_spec("mcp"):
+        raise UsageError(_NO_MCP)
+    from dsh_memsync.agent.mcp_server import serve
+
+    serve(current_config().source, __version__)
+
+
+@click.command(hidden=True)
+def bridge() -> None:
+    """Serve DSH. Its shim starts this."""
+    from dsh_memsync.agent.dsh.bridge import serve
+
+    serve(current_config().source)
+
+
+COMMANDS = (connect, disconnect, mcp, bridge)

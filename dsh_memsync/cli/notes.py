@@ -1,0 +1,169 @@
+"""The agent's tools as commands for people."""
+
+import click
+
+from dsh_memsync.cli.calling import opened, run_tool, text_or_input
+from dsh_memsync.cli.options import json_option
+from dsh_memsync.cli.terminal import say, say_json
+
+_tags = click.option("--tag", "tags", multiple=True, help="Give it once for each tag.")
+_related = click.option("--related", metavar="ID", multiple=True, help="Give it once for each linked note.")
+_supersedes = click.option("--supersedes", metavar="ID", help="The note that this one replaces and archives.")
+_only_tag = click.option("--tag", help="Only those with this tag.")
+_limit = click.option("-n", "--limit", type=int, help="How many to show.")
+
+
+@click.command()
+@click.argument("title")
+@click.argument("text", nargs=-1)
+@_tags
+@_related
+@_supersedes
+@json_option
+def write(
+    title: str,
+    text: tuple[str, ...],
+    tags: tuple[str, ...],
+    related: tuple[str, ...],
+    supersedes: str | None,
+    as_json: bool,
+) -> None:
+    """Save a note. With - or no TEXT it reads standard input."""
+    note = {"title": title, "content": text_or_input(text), "tags": list(tags)}
+    run_tool("memory_write", note | {"related": list(related), "supersedes": supersedes}, as_json=as_json)
+
+
+@click.command()
+@click.argument("id")
+@click.option("--title")
+@click.option("--content", metavar="TEXT|-", help="The whole new text; - reads standard input.")
+@_tags
+@_related
+@_supersedes
+@json_option
+def update(
+    id: str,
+    title: str | None,
+    content: str | None,
+    tags: tuple[str, ...],
+    related: tuple[str, ...],
+    supersedes: str | None,
+    as_json: bool,
+) -> None:
+    """Change a note. Each value given replaces the old one; --tag '' removes the tags."""
+    note = {"id": id, "title": title, "content": content and text_or_input((content,))}
+    links = {"tags": list(tags) or None, "related": list(related) or None, "supersedes": supersedes}
+    run_tool("memory_update", note | links, as_json=as_json)
+
+
+@click.command()
+@click.argument("id")
+@click.option(
+    "--mode", metavar="archive|delete|restore", help="Default: archive. delete moves it to .trash/."
+)
+@json_option
+def forget(id: str, mode: str | None, as_json: bool) -> None:
+    """Archive a note, delete it, or restore it from the archive."""
+    run_tool("memory_forget", {"id": id, "mode": mode}, as_json=as_json)
+
+
+# A line of core memory mostly starts with a dash.
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("action", metavar="[append|replace|remove]", required=False)
+@click.argument("section", required=False)
+@click.argument("text", nargs=-1)
+@json_option
+def core(action: str | None, section: str | None, text: tuple[str, ...], as_json: bool) -> None:
+    """Edit one `## ` section of core memory, or with no arguments print all of it.
+
+    With - or no TEXT, append and replace read standard input.
+    """
+    from dsh_memsync.store.editing import read_text
+
+    if action:
+        body = text_or_input(text) if text or action in ("append", "replace") else None
+        run_tool("memory_core", {"action": action, "section": section, "text": body}, as_json=as_json)
+        return
+    with opened() as access:
+        path = access.config.memory_file
+        whole = read_text(access.folder, path) or ""
+    if as_json:
+        say_json({"path": path, "text": whole})
+    else:
+        say(whole.rstrip() or "Core memory is empty. Run `dsh-memsync core append SECTION TEXT`.")
+
+
+@click.command()
+@click.argument("query", nargs=-1, required=True)
+@_limit
+@_only_tag
+@json_option
+def search(query: tuple[str, ...], limit: int | None, tag: str | None, as_json: bool) -> None:
+    """Search notes, topics, the notebook and unfiled drops. The best come first."""
+    run_tool("memory_search", {"query": " ".join(query), "limit": limit, "tag": tag}, as_json=as_json)
+
+
+@click.command()
+@click.argument("id")
+@json_option
+def read(id: str, as_json: bool) -> None:
+    """Print a note. ID may also be a unique prefix, slug or title."""
+    run_tool("memory_read", {"id": id}, as_json=as_json)
+
+
+@click.command("list")
+@_limit
+@_only_tag
+@json_option
+def list_(limit: int | None, tag: str | None, as_json: bool) -> None:
+    """List notes, newest first."""
+    run_tool("memory_list", {"limit": limit, "tag": tag}, as_json=as_json)
+
+
+@click.command()
+@json_option
+def stats(as_json: bool) -> None:
+    """Count what the memory holds."""
+    run_tool("memory_stats", {}, as_json=as_json)
+
+
+@click.group()
+def note() -> None:
+    """The notebook: notes of one line."""
+
+
+@note.command("add")
+@click.argument("text", nargs=-1)
+@click.option("--tag")
+@json_option
+def add_line(text: tuple[str, ...], tag: str | None, as_json: bool) -> None:
+    """Add a line of at most 200 characters."""
+    run_tool("note_add", {"content": text_or_input(text), "tag": tag}, as_json=as_json)
+
+
+@note.command("list")
+@_limit
+@json_option
+def list_lines(limit: int | None, as_json: bool) -> None:
+    """List the latest lines, with their numbers."""
+    run_tool("note_list", {"limit": limit}, as_json=as_json)
+
+
+@note.command("search")
+@click.argument("query", nargs=-1, required=True)
+@_limit
+@json_option
+def search_lines(query: tuple[str, ...], limit: int | None, as_json: bool) -> None:
+    """List the lines that hold QUERY, in any case."""
+    run_tool("note_search", {"query": " ".join(query), "limit": limit}, as_json=as_json)
+
+
+@note.command("delete")
+@click.argument("number", type=int)
+@json_option
+def delete_line(number: int, as_json: bool) -> None:
+    """Delete the line with that number."""
+    run_tool("note_delete", {"index": number}, as_json=as_json)
+
+
+COMMANDS = (write, update, forget, core, search, read, list_, stats, note)

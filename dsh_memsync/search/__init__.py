@@ -1,0 +1,1 @@
+"""Ranked search, recall and similarity, from a cache that follows the folder."""

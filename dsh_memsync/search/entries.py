@@ -1,0 +1,97 @@
+"""What a file adds to the search index, and the id by which the tools name it. Pure."""
+
+import enum
+import hashlib
+from dataclasses import dataclass
+
+from dsh_memsync.store import header, inbox, notebook, notes
+from dsh_memsync.store.dates import normal_date
+from dsh_memsync.store.names import printable, stem_of
+from dsh_memsync.store.scope import ARCHIVE, NOTEBOOK, is_never
+
+FOLDERS = ("notes", "topics", "inbox")
+
+# A subfolder of notes/ with one of these names keeps `notes/` in its ids.
+_OTHER_IDS = ("notes/", "topics/", "inbox/", "notebook/")
+
+
+class Kind(enum.StrEnum):
+    NOTE = "note"
+    ARCHIVED = "archived"
+    """Can be read and restored, and is never found by a search."""
+    TOPIC = "topic"
+    DROP = "drop"
+    LINE = "notebook"
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    kind: Kind
+    path: str
+    title: str
+    """For a notebook line, all of its content."""
+    tags: tuple[str, ...]
+    created: str
+    updated: str
+    size: int
+
+
+def kind_of(path: str) -> Kind | None:
+    if path == NOTEBOOK:
+        return Kind.LINE
+    if is_never(path):
+        return None
+    if inbox.is_drop_name(path):
+        return Kind.DROP
+    if not path.lower().endswith(".md"):
+        return None
+    places = ((ARCHIVE, Kind.ARCHIVED), ("notes/", Kind.NOTE), ("topics/", Kind.TOPIC))
+    return next((kind for place, kind in places if path.startswith(place)), None)
+
+
+def id_of(path: str) -> str:
+    name = header.one_line(printable(path)).removesuffix(".md")
+    inner = name.removeprefix("notes/")
+    return name if inner.startswith(_OTHER_IDS) else inner
+
+
+def paths_for(entry_id: str) -> list[str]:
+    """Where the entry with that id would be."""
+    name = entry_id.removesuffix(".md")
+    return [f"{name}.md", f"notes/{name}.md"]
+
+
+def read_entries(path: str, data: bytes, modified: str) -> list[tuple[Entry, str]]:
+    """Each entry with its body. `modified` stands in for the dates that a file does not give."""
+    kind, text = kind_of(path), notes.decode(data)
+    if kind is None or text is None or (kind is Kind.DROP and not inbox.is_drop(path, data)):
+        return []
+    if kind is Kind.LINE:
+        lines = {_line_id(line): line for line in notebook.parse(text).values()}
+        return [(_line_entry(name, line), line.content) for name, line in lines.items()]
+    document = header.parse(text)
+    title, tags, body = notes.title_of(path, document), document.items("tags"), body_of(document)
+    if kind is Kind.TOPIC or document.value("topic"):
+        title = document.value("name") or document.value("topic") or title
+        tags = tuple(dict.fromkeys((*document.items("type"), *tags)))
+    created, updated = (normal_date(document.value(key)) for key in ("created", "updated"))
+    dates = (created or updated or modified, updated or created or modified)
+    title = header.one_line(title)[: notes.MAX_TITLE] or printable(stem_of(path))
+    return [(Entry(id_of(path), kind, path, title, tags, *dates, len(data)), body)]
+
+
+def body_of(document: header.Document) -> str:
+    return f"{document.value('description')}\n{document.body}"
+
+
+def _line_id(line: notebook.Line) -> str:
+    """From the text, since a pull can change a line's number."""
+    return f"notebook/{hashlib.sha256(f'{line.tag}|{line.content}'.encode()).hexdigest()[:10]}"
+
+
+def _line_entry(name: str, line: notebook.Line) -> Entry:
+    tags = () if line.tag == notebook.NO_TAG else (line.tag,)
+    return Entry(
+        name, Kind.LINE, NOTEBOOK, line.content, tags, line.time, line.time, len(line.content.encode())
+    )

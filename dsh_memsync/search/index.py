@@ -1,0 +1,157 @@
+"""Keeps the search index in step with the folder. It is a cache: a damaged or deleted one is built again."""
+
+import contextlib
+import hashlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from dsh_memsync.errors import MemsyncError
+from dsh_memsync.search.changes import Changes
+from dsh_memsync.search.entries import FOLDERS, Entry, kind_of, read_entries
+from dsh_memsync.search.tables import FILE_NAME, Tables
+from dsh_memsync.store import inbox
+from dsh_memsync.store.dates import format_date
+from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.scope import NOTEBOOK
+
+T = TypeVar("T")
+
+# Other processes can use the index between batches, and a kill loses one batch.
+_BATCH = 500
+# File times are coarse (two seconds on FAT), so a file this new may change again and look the same.
+_UNSETTLED_SECONDS = 2
+
+
+class Index:
+    """Any thread may use it."""
+
+    def __init__(self, folder: Folder, progress: Callable[[str], None], *, follows: bool) -> None:
+        """`follows` is for a process that stays: it watches the files, and so looks only at changed ones."""
+        self._folder = folder
+        self._file = folder.state / FILE_NAME
+        self._progress = progress
+        self._follows = follows
+        self._lock = threading.Lock()
+        self._tables: Tables | None = None
+        self._inode: int | None = None
+        self._changes: Changes | None = None
+        self._is_doubted = False
+
+    def ask(self, question: Callable[[Tables], T]) -> T:
+        """Answers from the folder as it is now."""
+        with self._lock:
+            try:
+                try:
+                    return self._answer(question)
+                except sqlite3.DatabaseError as error:
+                    if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                        raise
+                    self._remove()
+                    return self._answer(question)
+            except sqlite3.Error as error:
+                self._close()
+                raise MemsyncError(
+                    f"The search index {self._file} cannot be used: {error}. Check the disk, then run "
+                    "`dsh-memsync reindex`."
+                ) from None
+
+    def doubt(self) -> None:
+        """Makes the next answer look at every file: a network drive sends no events for others' edits."""
+        self._is_doubted = True
+
+    def rebuild(self) -> None:
+        with self._lock:
+            self._remove()
+        self.ask(Tables.searchable)
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()
+
+    def _stop_following(self) -> None:
+        if self._changes:
+            self._changes.close()
+        self._changes = None
+
+    def _close(self) -> None:
+        self._stop_following()
+        if self._tables:
+            self._tables.close()
+        self._tables = None
+
+    def _remove(self) -> None:
+        self._close()
+        for suffix in ("-wal", "-shm", ""):
+            self._file.with_name(FILE_NAME + suffix).unlink(missing_ok=True)
+
+    def _answer(self, question: Callable[[Tables], T]) -> T:
+        tables = self._open()
+        try:
+            self._refresh(tables, self._changed_paths(tables))
+        except BaseException:
+            self._stop_following()  # the events that were taken are not all dealt with
+            raise
+        with tables.transaction(writes=False):
+            return question(tables)
+
+    def _open(self) -> Tables:
+        if self._tables is None or self._inode is None or self._inode != self._inode_now():
+            self._close()
+            # Reading must not create a missing folder.
+            exists = self._folder.root.is_dir()
+            if exists:
+                self._folder.state.mkdir(exist_ok=True)
+            self._tables = Tables(self._file if exists else ":memory:")
+            self._inode = self._inode_now()
+        return self._tables
+
+    def _inode_now(self) -> int | None:
+        with contextlib.suppress(OSError):
+            return self._file.stat().st_ino
+        return None
+
+    def _changed_paths(self, tables: Tables) -> list[str]:
+        changed = self._changes.take() if self._changes and not self._is_doubted else None
+        if changed is None:
+            self._is_doubted = False
+            self._stop_following()
+            if self._follows:
+                with contextlib.suppress(ImportError, OSError):
+                    self._changes = Changes(self._folder)
+            known = tables.versions()
+            changed = {path for path, version in self._versions() if known.pop(path, None) != version}
+            changed |= known.keys()
+        return sorted(filter(kind_of, changed))
+
+    def _versions(self) -> Iterator[tuple[str, str]]:
+        for top in ("", *FOLDERS):
+            for path, entry in self._folder.files_in(top, deep=top not in ("", "inbox")):
+                if (top or path == NOTEBOOK) and (version := version_of(entry)):
+                    yield path, version
+
+    def _refresh(self, tables: Tables, paths: list[str]) -> None:
+        for start in range(0, len(paths), _BATCH):
+            self._progress(f"Indexing for search: {start} of {len(paths)} files")
+            # Files are read inside the transaction, or a slower process could store an older text last.
+            with tables.transaction(writes=True):
+                for path in paths[start : start + _BATCH]:
+                    tables.store(path, *self._read(path))
+
+    def _read(self, path: str) -> tuple[str | None, list[tuple[Entry, str, bytes]]]:
+        """A file that cannot be read counts as gone. `status` names it."""
+        try:
+            file = self._folder.root / path
+            version, modified = version_of(file), os.lstat(file).st_mtime
+            data = b"" if inbox.is_transcript_in(self._folder, path) else self._folder.read_bytes(path)
+        except OSError:
+            return None, []
+        found = read_entries(path, data or b"", format_date(datetime.fromtimestamp(modified, UTC)))
+        digests = [
+            (entry, body, hashlib.sha256(repr((entry, body)).encode()).digest()) for entry, body in found
+        ]
+        return "" if abs(time.time() - modified) < _UNSETTLED_SECONDS else version, digests

@@ -1,0 +1,49 @@
+"""From an id as a model or a person types it, to the entry. Only what the index holds can be named."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.search.entries import Entry, Kind, id_of
+from dsh_memsync.search.tables import Tables
+from dsh_memsync.search.tokens import fold
+from dsh_memsync.store.header import one_line
+
+_STAMP = re.compile(r".*?\d{8}-\d{6}-")
+_MOST_CANDIDATES = 10
+
+
+def find(tables: Tables, typed: str, *, prefers_archived: bool = False) -> Entry:
+    """Takes an id, a path, or what is unique as a slug, a title or a prefix."""
+    title = one_line(typed)
+    name = id_of(typed.strip().removeprefix("[").removesuffix("]").removeprefix("./"))
+    for candidates in _matches(tables, name, title) if name else ():
+        preferred = [entry for entry in candidates if (entry.kind is Kind.ARCHIVED) == prefers_archived]
+        candidates = preferred or candidates
+        candidates = [entry for entry in candidates if entry.id == name] or candidates
+        if len(candidates) == 1:
+            return candidates[0]
+        if candidates:
+            lines = [f"- [{entry.id}] {entry.title}" for entry in candidates[:_MOST_CANDIDATES]]
+            raise UsageError(
+                "\n".join([f"{title} matches {len(candidates)}. Give one of these ids:", *lines])
+            )
+    raise NotFoundError(f"No memory has the id `{title}`. A search or a list shows the ids.")
+
+
+def _matches(tables: Tables, name: str, title: str) -> Iterator[list[Entry]]:
+    """From the surest kind of match to the loosest."""
+    yield tables.with_id(name) + tables.with_id(f"archive/{name}")
+    near, name = tables.resembling(name, title), fold(name)
+
+    def those(test: Callable[[str], bool]) -> list[Entry]:
+        return [entry for entry in near if any(map(test, _names(fold(entry.id))))]
+
+    yield list(dict.fromkeys([*those(name.__eq__), *(e for e in near if fold(e.title) == fold(title))]))
+    yield those(lambda other: other.startswith(name))
+
+
+def _names(entry_id: str) -> tuple[str, str, str]:
+    """The id, its file name, and its slug."""
+    file = entry_id.rpartition("/")[2]
+    return entry_id, file, _STAMP.sub("", file, count=1)

@@ -1,0 +1,161 @@
+"""The SQLite side of the search index: what is stored, and the questions that it answers."""
+
+import contextlib
+import json
+import os
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from dsh_memsync.search.entries import Entry, Kind
+from dsh_memsync.search.tokens import fold, terms
+
+# Raise the number when the tables, the terms or the reading of a file change.
+FILE_NAME = "search-1.sqlite"
+
+_TABLES = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    PRAGMA journal_size_limit = 4000000;
+    CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, version TEXT) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS entries (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
+        digest BLOB, folded_id TEXT, folded_title TEXT);
+    CREATE INDEX IF NOT EXISTS paths ON entries (path);
+    CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
+    CREATE INDEX IF NOT EXISTS ages ON entries (kind, created);
+    CREATE TABLE IF NOT EXISTS tags (number INTEGER, tag TEXT, PRIMARY KEY (number, tag)) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS tagged ON tags (tag);
+    CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (title, tags, body, tokenize = ascii, prefix = 1);
+"""
+_COLUMNS = "id, kind, path, title, tags, created, updated, size"
+_HAS_TAG = "IN (SELECT number FROM tags WHERE tag = :tag)"
+_WEIGHTS = "3, 2, 1"  # title, tags, body
+
+
+class Tables:
+    def __init__(self, file: Path | str) -> None:
+        self._database = sqlite3.connect(file, timeout=600, isolation_level=None, check_same_thread=False)
+        self._sql = self._database.execute
+        try:
+            self._database.executescript(_TABLES)
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextlib.contextmanager
+    def transaction(self, *, writes: bool) -> Iterator[None]:
+        self._sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        with self._database:
+            yield
+
+    def versions(self) -> dict[str, str]:
+        return {os.fsdecode(path): version for path, version in self._sql("SELECT path, version FROM files")}
+
+    def store(self, path: str, version: str | None, found: Iterable[tuple[Entry, str, bytes]]) -> None:
+        """Replaces a file's entries, each given with its body and a digest. No version: the file is gone."""
+        key = os.fsencode(path)
+        old = dict(self._sql("SELECT digest, number FROM entries WHERE path = ?", (key,)))
+        for entry, body, digest in found:
+            if old.pop(digest, None) is None:
+                self._add(entry, body, digest)
+        for number in old.values():
+            for table, column in (("entries", "number"), ("tags", "number"), ("texts", "rowid")):
+                self._sql(f"DELETE FROM {table} WHERE {column} = ?", (number,))
+        if version is None:
+            self._sql("DELETE FROM files WHERE path = ?", (key,))
+        else:
+            self._sql("REPLACE INTO files VALUES (?, ?)", (key, version))
+
+    def _add(self, entry: Entry, body: str, digest: bytes) -> None:
+        row = vars(entry) | {"path": os.fsencode(entry.path), "tags": json.dumps(entry.tags)}
+        values = (*row.values(), digest, fold(entry.id), fold(entry.title))
+        number = self._sql(f"INSERT INTO entries VALUES (NULL{', ?' * len(values)})", values).lastrowid
+        for tag in entry.tags:
+            self._sql("REPLACE INTO tags VALUES (?, ?)", (number, _tag_key(tag)))
+        if entry.kind is not Kind.ARCHIVED:
+            fields = ("" if entry.kind is Kind.LINE else entry.title, " ".join(entry.tags), body)
+            texts = [" ".join(terms(field)) for field in fields]
+            self._sql("INSERT INTO texts (rowid, title, tags, body) VALUES (?, ?, ?, ?)", (number, *texts))
+
+    def _one(self, query: str, *values: object) -> Any:
+        return self._sql(query, values).fetchone()[0]
+
+    def _entries(self, condition: str, **values: object) -> list[Entry]:
+        rows = self._sql(f"SELECT {_COLUMNS} FROM entries WHERE {condition}", values)
+        return [
+            Entry(name, Kind(kind), os.fsdecode(path), title, tuple(json.loads(tags)), *rest)
+            for name, kind, path, title, tags, *rest in rows
+        ]
+
+    def generation(self) -> str:
+        """Differs after any change."""
+        return f"{self._one('SELECT count(*) FROM entries')} {self._one('SELECT max(number) FROM entries')}"
+
+    def searchable(self) -> int:
+        archived = self._one("SELECT count(*) FROM entries WHERE kind = ?", Kind.ARCHIVED)
+        return int(self._one("SELECT count(*) FROM entries") - archived)
+
+    def frequency(self, term: str, *, prefix: bool = False) -> int:
+        """How many entries hold `term`."""
+        return int(self._one("SELECT count(*) FROM texts WHERE texts MATCH ?", _match(term, prefix)))
+
+    def scores(
+        self, term: str, *, prefix: bool, tag: str | None, among: Collection[int] | None
+    ) -> list[tuple[int, float]]:
+        """FTS5's own BM25 of one term, for each entry that holds it."""
+        query = f"SELECT rowid, -bm25(texts, {_WEIGHTS}) FROM texts WHERE texts MATCH :match"
+        # The plus makes it a filter. As a lookup, bm25() would count the term again for each row.
+        if among is not None:
+            query += f" AND +rowid IN ({','.join(map(str, among))})"
+        elif tag:
+            query += f" AND +rowid {_HAS_TAG}"
+        return self._sql(query, {"match": _match(term, prefix), "tag": _tag_key(tag or "")}).fetchall()
+
+    def entry(self, number: int) -> Entry:
+        return self._entries("number = :number", number=number)[0]
+
+    def terms_of(self, number: int) -> tuple[list[str], list[str], list[str]]:
+        """Those of the title, the tags and the body."""
+        row = self._sql("SELECT title, tags, body FROM texts WHERE rowid = ?", (number,)).fetchone()
+        return row[0].split(), row[1].split(), row[2].split()
+
+    def newest(self, kind: Kind, limit: int, tag: str | None = None) -> tuple[list[Entry], int]:
+        """Also returns how many there are."""
+        condition = "kind = :kind" + (f" AND number {_HAS_TAG}" if tag else "")
+        values = {"kind": kind, "tag": _tag_key(tag or "")}
+        total = self._sql(f"SELECT count(*) FROM entries WHERE {condition}", values).fetchone()[0]
+        order = "ORDER BY created DESC, number DESC LIMIT :limit"
+        return self._entries(f"{condition} {order}", **values, limit=min(limit, total)), total
+
+    def with_id(self, name: str) -> list[Entry]:
+        return self._entries("folded_id = :name", name=fold(name))
+
+    def resembling(self, name: str, title: str) -> list[Entry]:
+        """Those with `name` anywhere in their id, or with that title."""
+        condition = "instr(folded_id, :name) OR folded_title = :title ORDER BY created DESC"
+        return self._entries(condition, name=fold(name), title=fold(title))
+
+    def totals(self) -> dict[Kind, tuple[int, int, str]]:
+        """For each kind: how many, their bytes, and the latest update."""
+        rows = self._sql("SELECT kind, count(*), sum(size), max(updated) FROM entries GROUP BY kind")
+        return dict.fromkeys(Kind, (0, 0, "")) | {Kind(kind): (n, size, at) for kind, n, size, at in rows}
+
+    def note_tags(self) -> dict[str, int]:
+        """Commonest first."""
+        query = "SELECT tag, count(*) FROM tags JOIN entries USING (number) WHERE kind = ? GROUP BY tag"
+        return dict(self._sql(f"{query} ORDER BY 2 DESC, tag", (Kind.NOTE,)))
+
+
+def _match(term: str, prefix: bool) -> str:
+    """A term holds only letters and digits, so inside quotes it is never FTS5's syntax."""
+    return f'"{term}"{"*" if prefix else ""}'
+
+
+def _tag_key(tag: str) -> str:
+    return fold(tag).strip().lstrip("#")

@@ -1,0 +1,60 @@
+"""Text as terms: stemmed words, and pairs of characters for the scripts that are written without spaces."""
+
+import functools
+import operator
+import re
+import threading
+import unicodedata
+
+import snowballstemmer
+
+from dsh_memsync.search.irregular import BASE_FORMS
+
+_CJK = "\u3005\u3007\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff"
+_CJK += "\U00020000-\U0003134f"
+_PIECE = re.compile(rf"([{_CJK}]+)|([^\W_{_CJK}]+)")
+_IS_CJK = re.compile(f"[{_CJK}]")
+_LONGEST_WORD = 64
+
+_stemmer = snowballstemmer.stemmer("english")
+_stemmer_lock = threading.Lock()
+
+
+def fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def pieces(text: str) -> list[tuple[str, str]]:
+    """Each is a run of CJK characters or a word, and the other half is empty."""
+    return _PIECE.findall(fold(text))
+
+
+def is_cjk(term: str) -> bool:
+    return bool(_IS_CJK.match(term))
+
+
+def pairs(run: str) -> list[str]:
+    return list(map(operator.add, run, run[1:]))
+
+
+def stem(word: str) -> str:
+    return _stem(word[:_LONGEST_WORD])
+
+
+@functools.lru_cache(maxsize=30_000)
+def _stem(word: str) -> str:
+    if not (word.isascii() and word.isalpha()):
+        return word
+    with _stemmer_lock:  # the stemmer keeps its word in itself
+        return str(_stemmer.stemWord(BASE_FORMS.get(word, word)))
+
+
+def terms(text: str) -> list[str]:
+    """One term starts at each CJK character, so a search for that prefix finds the single character."""
+    found = []
+    for run, word in pieces(text):
+        if word:
+            found.append(stem(word))
+        else:
+            found += [*pairs(run), run[-1]]
+    return found

@@ -1,0 +1,95 @@
+"""On a primary, takes in what the plugins kept elsewhere: dsh-notebook's file and dsh-mm's old folders."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from dsh_memsync.errors import MemsyncError, explain
+from dsh_memsync.store import header, notebook, notes, topics
+from dsh_memsync.store.editing import editing
+from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.scope import NOTEBOOK, Scope, is_ignored, scope_of
+from dsh_memsync.store.state import read_record, write_record
+
+log = logging.getLogger(__name__)
+
+_TOOL = "import"
+_LINK = re.compile(r"(?<=\]\()[^()\r\n]+(?=\))")
+
+
+def adopt(folder: Folder) -> None:
+    """Costs a few `stat` calls when there is nothing to do. What it cannot take in stops nothing else."""
+    for step in (_import_notebook, _move_old_folders) if folder.config.writes_everything else ():
+        try:
+            step(folder)
+        except (MemsyncError, OSError) as error:
+            log.warning("%s", explain(error))
+
+
+def unadopted(folder: Folder) -> list[str]:
+    """For `status`."""
+    old = _old_notebook(folder)
+    if folder.config.writes_everything and old.is_file() and notes.decode(old.read_bytes()) is None:
+        return [f"{old} is not UTF-8, so its lines are not imported. Save it as UTF-8."]
+    return []
+
+
+def _old_notebook(folder: Folder) -> Path:
+    return folder.config.source.home / "dsh-notebook" / "notes.md"
+
+
+def _import_notebook(folder: Folder) -> None:
+    old = _old_notebook(folder)
+    version = version_of(old.resolve())
+    if version is None:
+        return
+    # Not in .memsync/, which may be deleted: the lines that were removed here would come back.
+    record = folder.config.source.home / "memsync" / "notebook-imported.json"
+    if _imported(record)[0] == version:
+        return
+    with write_lock(folder.state):
+        lines = notebook.parse(notes.decode(old.read_bytes()) or "").values()
+        done = _imported(record)[1]
+        new = {line.key: line for line in lines if _digest(line) not in done}
+        with editing(folder, _TOOL) as edit:
+            text = edit.read(NOTEBOOK) or ""
+            present = {line.key for line in notebook.parse(text).values()}
+            if missing := [line for key, line in new.items() if key not in present]:
+                edit.write(NOTEBOOK, notebook.with_lines(text, missing))
+        write_record(record, {"version": version, "lines": sorted(done | set(map(_digest, lines)))})
+
+
+def _imported(record: Path) -> tuple[str, set[str]]:
+    return read_record(record, lambda version, lines: (version, set(lines))) or ("", set())
+
+
+def _digest(line: notebook.Line) -> str:
+    return hashlib.sha256(line.render().encode()).hexdigest()[:16]
+
+
+def _old_topics(folder: Folder) -> Iterator[tuple[str, str]]:
+    """Each file with its type. One that the person keeps from syncing stays where it is."""
+    for top, kind in topics.OLD_FOLDERS.items():
+        for path in sorted(path for path, _ in folder.files_in(top) if path.lower().endswith(".md")):
+            if scope_of(path, folder.config) in (Scope.MEMORY, Scope.OTHER) and not is_ignored(folder, path):
+                yield path, kind
+
+
+def _move_old_folders(folder: Folder) -> None:
+    if not any(_old_topics(folder)):
+        return
+    with editing(folder, _TOOL) as edit:
+        moved = {}
+        for path, kind in _old_topics(folder):
+            if (text := edit.read_if_text(path)) is not None:
+                edit.write(path, topics.with_type(header.parse(text), kind).render())
+            moved[path] = edit.move(path, f"topics/{path.partition('/')[2]}")
+        if core := edit.read_if_text(folder.config.memory_file):
+            edit.write(folder.config.memory_file, _relinked(core, moved))
+
+
+def _relinked(text: str, moved: Mapping[str, str]) -> str:
+    return _LINK.sub(lambda link: moved.get(link[0].removeprefix("./"), link[0]), text)
