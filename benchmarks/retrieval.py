@@ -40,7 +40,7 @@ class Plugin:
         return [name for name in heapq.nlargest(5, scores, key=scores.get) if scores[name] >= least]
 
 
-def measure(store: Store, results: dict[str, list[tuple[float, float]]]) -> None:
+def measure(store: Store, results: dict[str, list]) -> None:
     """Adds our result and the plugin's for each query."""
     plugin = Plugin(store.notes)
     with closing(Access(load(Source.locate(store.home)), Pulse(), stays=True)) as access:
@@ -48,17 +48,11 @@ def measure(store: Store, results: dict[str, list[tuple[float, float]]]) -> None
             if number % 500 == 0:
                 print(f"{store.home.name}: query {number} of {len(store.queries)}", file=sys.stderr)
             text, relevant = query["text"], set(query["relevant"])
-            found = [
-                hit["id"] for hit in call_tool(access, "memory_search", {"query": text, "limit": 5}).data
-            ]
-            shares = (
-                len(relevant.intersection(ids)) / len(relevant) for ids in (found, plugin.best(text, 1))
-            )
-            results["search, recall@5"].append(tuple(shares))
-            shown = [hit.entry.id for hit in recalled(access, text)], plugin.best(text, PLUGIN_MIN_SCORE)
-            results["automatic recall shows a right note"].append(
-                tuple(bool(relevant & {*ids}) for ids in shown)
-            )
+            hits = call_tool(access, "memory_search", {"query": text, "limit": 5}).data
+            found = {hit["id"] for hit in hits}, {*plugin.best(text, 1)}
+            results["search, recall@5"].append([len(relevant & ids) / len(relevant) for ids in found])
+            shown = {hit.entry.id for hit in recalled(access, text)}, {*plugin.best(text, PLUGIN_MIN_SCORE)}
+            results["automatic recall shows a right note"].append([bool(relevant & ids) for ids in shown])
         for kind, languages in QUIET.items():
             for language, prompts in languages.items():
                 for text in prompts:
@@ -72,7 +66,7 @@ def main(data: Path) -> None:
     if not sets:
         sys.exit(f"No folder in {data} holds a queries.jsonl.")
     for folder in sets:
-        results: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        results: dict[str, list] = defaultdict(list)
         with tempfile.TemporaryDirectory() as scratch:
             for store in stores(folder, Path(scratch)):
                 measure(store, results)

@@ -37,7 +37,15 @@ def scratch_home(tmp_path, monkeypatch):
 def fleet(tmp_path):
     built = Fleet(tmp_path)
     yield built
+    for memory in built.memories:
+        memory.close()
     built.stop_daemons()
+
+
+@pytest.fixture
+def laptop(fleet):
+    """A primary that has not synced yet."""
+    return fleet.device("laptop", sync=False)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dsh_memsync import Memory
 from dsh_memsync.config import Source, load
 from dsh_memsync.sync.cycle import Request, sync_once
 from dsh_memsync.sync.pulse import Pulse
@@ -57,6 +59,10 @@ def wait_for(condition, seconds=30):
 def note(title, body="text", created="2026-10-25T02:49:12.000Z", **more):
     keys = {"title": title, "tags": "a, b", "created": created, "updated": created, **more}
     return "---\n" + "".join(f"{key}: {value}\n" for key, value in keys.items()) + f"---\n\n{body}\n"
+
+
+def ids_in(result):
+    return re.findall(r"(?m)^(?:- |Saved )\[(.+?)\] ", result)
 
 
 def block(**arms):
@@ -152,6 +158,22 @@ class Device(Files):
     def status(self):
         return read_status(self.config).as_json()
 
+    def open(self):
+        """The memory as a long-running process has it."""
+        self.fleet.memories.append(memory := Memory(self.home))
+        return memory
+
+    def call(self, tool, **arguments):
+        with Memory(self.home) as memory:
+            return memory.call(tool, **arguments)
+
+    def save(self, title, content="text", **more):
+        """Returns the new note's id."""
+        return ids_in(self.call("memory_write", title=title, content=content, **more))[0]
+
+    def search(self, query, **more):
+        return ids_in(self.call("memory_search", query=query, **more))
+
     def environment(self, extra=None):
         return {**os.environ, "DSH_HOME": str(self.home), "PYTHONPATH": str(PROJECT), **(extra or {})}
 
@@ -199,6 +221,7 @@ class Fleet:
         self.root = root
         self.remote = root / "remote.git"
         self.daemons = []
+        self.memories = []
         git(root, "init", "--bare", "--initial-branch=main", self.remote)
 
     def blank(self, name):

@@ -35,9 +35,13 @@ def _fts5_idf(frequency: int, total: int) -> float:
     return value if value > 0 else 1e-6
 
 
+def _is_character(text: str) -> bool:
+    return len(text) == 1 and is_cjk(text)
+
+
 def look_up(tables: Tables, text: str, *, completes: bool = False) -> Term:
     """With `completes`, a word that no entry holds stands for those that it starts: postgres, PostgreSQL."""
-    is_prefix = len(text) == 1 and is_cjk(text)
+    is_prefix = _is_character(text)
     frequency = tables.frequency(text, prefix=is_prefix)
     if completes and not frequency and len(text) >= _SHORTEST_PREFIX:
         return Term(text, tables.frequency(text, prefix=True), is_prefix=True)
@@ -50,7 +54,12 @@ def rarest(terms: Iterable[Term]) -> list[Term]:
 
 
 def terms_for(tables: Tables, query: str) -> list[Term]:
-    return rarest(look_up(tables, text, completes=True) for text in query_terms(query))
+    """Rarest first. Beside a word or pair that is found, a common character costs more than it tells."""
+    texts = query_terms(query)
+    found = rarest(look_up(tables, text, completes=True) for text in texts if not _is_character(text))
+    most = _ENOUGH_MATCHES if found else -1
+    counts = {text: tables.frequency(text, prefix=True, most=most) for text in texts if _is_character(text)}
+    return rarest([*found, *(Term(text, count, True) for text, count in counts.items() if count != most)])
 
 
 def rank(tables: Tables, terms: list[Term], limit: int, tag: str | None = None) -> list[tuple[int, float]]:

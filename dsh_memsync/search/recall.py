@@ -3,7 +3,7 @@
 A ranking always has a first place, so it cannot decide that. Here a term weighs its IDF over the largest
 possible IDF; a CJK pair or an everyday word weighs half of that. Evidence is the weight that one passage
 of an entry matches, and coverage is its share of the sentence's weight. An entry is recalled when their
-product reaches the threshold for some sentence, and more than one term is matched.
+product reaches the threshold for some sentence, more than one term is matched, and not all are everyday.
 """
 
 import re
@@ -38,6 +38,8 @@ def _size(term: str) -> float:
 
 
 def strength(weights: Mapping[str, float], matched: Collection[str]) -> float:
+    if EVERYDAY_TERMS.issuperset(matched):
+        return 0
     # Pairs overlap, so CJK text is counted by its characters, two to a term.
     characters = {char for term in matched if is_cjk(term) for char in term}
     if len(characters) / 2 + sum(_size(term) for term in matched if not is_cjk(term)) < _LEAST_TERMS:

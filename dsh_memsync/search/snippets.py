@@ -1,6 +1,6 @@
 """The passage of a body that a query is about. Pure."""
 
-import heapq
+import itertools
 from collections.abc import Iterator, Sequence
 
 from dsh_memsync.search.passages import densest
@@ -8,16 +8,17 @@ from dsh_memsync.store.header import one_line
 
 _WIDTH = 180
 _LEAD = 30
-_MOST_PLACES = 50
+_MOST_TERMS, _MOST_PLACES = 8, 12
 
 
 def snippet(body: str, terms: Sequence[str]) -> str:
-    """One line, with an ellipsis where it is cut."""
+    """One line, with an ellipsis where it is cut. Give the most telling terms first."""
     start = 0
     if len(body) > _WIDTH:
         lowered = body.replace("İ", "I").lower()  # the one letter that lower() makes two of
-        places = heapq.merge(*(_places(lowered, term) for term in terms))
-        at = densest(places, {term: len(term) for term in terms}, _WIDTH - _LEAD)[0]
+        found = itertools.islice(filter(None, (list(_places(lowered, term)) for term in terms)), _MOST_TERMS)
+        places = sorted(itertools.chain.from_iterable(found))
+        at = densest(places, {term: len(term) for _, term in places}, _WIDTH - _LEAD)[0]
         start = max(body.rfind("\n", 0, at) + 1, at - _LEAD)
         if start and body[start - 1].isascii() and body[start - 1].isalnum():
             start = body.find(" ", start, at) + 1 or start

@@ -101,9 +101,10 @@ class Tables:
         archived = self._one("SELECT count(*) FROM entries WHERE kind = ?", Kind.ARCHIVED)
         return int(self._one("SELECT count(*) FROM entries") - archived)
 
-    def frequency(self, term: str, *, prefix: bool = False) -> int:
-        """How many entries hold `term`."""
-        return int(self._one("SELECT count(*) FROM texts WHERE texts MATCH ?", _match(term, prefix)))
+    def frequency(self, term: str, *, prefix: bool = False, most: int = -1) -> int:
+        """How many entries hold `term`. The count stops at `most`."""
+        query = "SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH ? LIMIT ?)"
+        return int(self._one(query, _match(term, prefix), most))
 
     def scores(
         self, term: str, *, prefix: bool, tag: str | None, among: Collection[int] | None

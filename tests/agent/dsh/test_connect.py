@@ -1,0 +1,193 @@
+import json
+import os
+import pty
+import shlex
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from dsh_memsync.agent.dsh.connect import connect, disconnect
+from dsh_memsync.config.edit import given_values
+from dsh_memsync.errors import ConfigError
+from tests.fleet import COMMAND, Files
+
+PATCH = "cordis.patch.yml"
+ROW = {
+    "id": "memsync",
+    "name": "./memsync/shim.mjs",
+    "config": {"command": [sys.executable, "-m", "dsh_memsync", "bridge"]},
+}
+THEIRS = "# mine\n- id: a   # why\n  config:\n    key: !!js process.env.KEY\n    text: |\n      two\n      lines\n\n# end\n"
+
+
+def rows(text):
+    return yaml.load(text, yaml.BaseLoader) or []
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        THEIRS,
+        "\ufeff" + THEIRS.replace("\n", "\r\n"),
+        "---\n  - id: a\n  - insert: []\n...\n",
+        '[{"id": "a"}, {"id": "b", "disabled": true}] # JSON\n',
+        "[\n  {id: a},\n]\n",
+        "# Your patch layer\n[]\n",
+        "\ufeff[]\r\n",
+    ],
+)
+def test_connect_and_disconnect_keep_every_other_byte(laptop, typed):
+    home = Files(laptop.home)
+    home.write(PATCH, typed)
+    connect(laptop.source, [])
+    once = home.read(PATCH)
+    assert rows(once) == [*rows(typed), {"insert": [ROW]}]
+    connect(laptop.source, [])
+    assert home.read(PATCH) == once
+    connect(laptop.source, ["x", "y"])
+    assert disconnect(laptop.source) == ["x", "y"]
+    assert (home.read(PATCH), home.read("memsync/shim.mjs")) == (typed, None)
+    assert disconnect(laptop.source) is None
+
+
+@pytest.mark.parametrize(
+    ("typed", "left"),
+    [("", "[]\n"), ("# none", "# none\n[]\n"), ("- id: a", "- id: a\n"), ("[] # x", "[]\n# x")],
+)
+def test_what_is_left_is_always_a_list(laptop, typed, left):
+    Files(laptop.home).write(PATCH, typed)
+    connect(laptop.source, [])
+    disconnect(laptop.source)
+    assert Files(laptop.home).read(PATCH) == left
+
+
+def test_disconnect_finds_our_row_where_a_person_has_moved_it(laptop):
+    typed = "- insert:\n    - id: a\n{}    # about b\n    - id: b\n"
+    Files(laptop.home).write(PATCH, typed.format("    - id: memsync\n      config: {command: [x]}\n"))
+    disconnect(laptop.source)
+    assert Files(laptop.home).read(PATCH) == typed.format("")
+
+
+@pytest.mark.parametrize("typed", ["id: a\n", "- [unclosed\n"])
+def test_a_patch_file_that_is_no_list_is_left_alone(laptop, typed):
+    Files(laptop.home).write(PATCH, typed)
+    with pytest.raises(ConfigError, match=PATCH):
+        connect(laptop.source, [])
+    assert Files(laptop.home).read(PATCH) == typed
+
+
+def install_plugins(device, **settings):
+    home = Files(device.home)
+    bundles = [
+        "@deepseek-ai/dsh-base",
+        "dsh-memory-github",
+        "dsh-mm",
+        "@local/dsh-notebook",
+        "dsh-core-memory",
+    ]
+    home.write("profiles/desktop/package.json", json.dumps({"dsh": {"profile": {"bundles": bundles}}}))
+    own = {"id": "local-memory", "name": "dsh-mm", "config": {"dir": "~/elsewhere", "maxMemoryBytes": 4096}}
+    home.write(f"profiles/desktop/node_modules/dsh-mm/{PATCH}", yaml.safe_dump([{"insert": [own]}]))
+    defaults = {"backend": "local", "dir": "", "role": "primary", "coreExclude": None, "branch": "main"}
+    row = {"id": "dsh-memory-github", "name": "dsh-memory-github", "config": defaults | settings}
+    home.write(f"profiles/desktop/{PATCH}", yaml.safe_dump([row]).replace("JS", "!!js"))
+    saved = {
+        "version": 1,
+        "dir": str(device.home / "saved"),
+        "compact": {
+            "provider": "",
+            "model": "deepseek-chat",
+            "everyHours": 24,
+            "lastRunAt": 5,
+            "lastResult": {},
+        },
+        "capture": {"enabled": True},
+    }
+    home.write("local-memory.json", json.dumps(saved))
+    return home
+
+
+def turned_off(home):
+    return {row["id"] for row in rows(home.read(PATCH)) if row.get("disabled") == "true"}
+
+
+def test_taking_over_copies_the_settings_and_turns_the_plugins_off(fleet):
+    device = fleet.blank("phone")
+    theirs = {"remote": str(fleet.remote), "role": "child", "coreLimit": 2000, "coreExclude": []}
+    home = install_plugins(device, backend="github", authorName="JS user()", **theirs)
+    done = device.run("connect", "dsh", "--take-over")
+    assert given_values(device.source) == theirs | {
+        "backend": "github",
+        "branch": "main",
+        "dir": str(device.home / "saved"),
+        "maxMemoryBytes": 4096,
+        "model.name": "deepseek-chat",
+        "capture.enabled": True,
+    }
+    assert "Not taken from dsh-memory-github: authorName" in done.stderr
+    assert turned_off(home) == {"dsh-memory-github", "local-memory", "dsh-notebook", "dsh-core-memory"}
+    assert "Left on" not in device.run("connect", "dsh").stdout
+    assert len(turned_off(home)) == 4
+    assert "local-memory" in device.run("disconnect", "dsh").stdout
+    assert home.read(PATCH) == "[]\n"
+
+
+def test_what_init_set_wins(fleet):
+    device = fleet.blank("laptop")
+    install_plugins(
+        device, backend="github", remote="https://token@example.com/old.git", role="child", branch="old"
+    )
+    device.run("init", str(fleet.remote))
+    done = device.run("connect", "dsh", "--take-over")
+    assert (device.config.remote, device.config.role, device.config.branch) == (
+        str(fleet.remote),
+        "primary",
+        None,
+    )
+    assert "role stays primary" in done.stderr
+    assert "token" not in done.stderr
+
+
+@pytest.mark.parametrize("has_run_init", [False, True])
+def test_a_memory_that_the_plugin_kept_local_is_published_only_by_init(fleet, has_run_init):
+    device = fleet.blank("laptop")
+    install_plugins(device, remote="https://example.com/unused.git")
+    if has_run_init:
+        device.run("init")
+    device.run("connect", "dsh", "--take-over")
+    assert (device.config.uses_git, device.config.remote) == (has_run_init, None)
+
+
+def test_with_no_terminal_the_plugins_stay_on_and_their_role_still_holds(fleet):
+    device = fleet.blank("phone")
+    home = install_plugins(device, backend="github", role="child", coreLimit=2000)
+    assert "--take-over" in device.run("connect", "dsh").stdout
+    assert (turned_off(home), device.config.role, device.config.core_limit) == (set(), "child", 3000)
+
+
+def test_on_a_terminal_it_asks(fleet):
+    device = fleet.blank("phone")
+    home = install_plugins(device)
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"y\n")
+    done = subprocess.run(
+        [*COMMAND, "connect", "dsh"], env=device.environment(), stdin=terminal, capture_output=True
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    assert b"Take over their settings" in done.stdout
+    assert len(turned_off(home)) == 4
+
+
+@pytest.mark.parametrize(
+    ("agent", "start"),
+    [("claude-code", "claude mcp add memsync --scope user"), ("codex", "codex mcp add memsync")],
+)
+def test_other_agents_get_the_exact_command(fleet, agent, start):
+    device = fleet.blank("it's $a home")
+    words = shlex.split(device.run("connect", agent, "--dir", "here").stdout)
+    server = [sys.executable, "-P", "-m", "dsh_memsync", "mcp", "--dir", os.path.abspath("here")]
+    assert words == [*start.split(), "--env", f"DSH_HOME={device.home}", "--", *server]
+    assert device.run("disconnect", agent).stdout == start.replace(" add ", " remove ") + "\n"

@@ -1,0 +1,149 @@
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from dsh_memsync.store.locks import daemon_pid
+from tests.fleet import Files, ids_in, wait_for
+from tests.harness import running_dsh, texts_of
+
+PLUGIN = """
+export const inject = ['tools']
+export function apply(ctx) {
+  const output = { schema: { type: 'string' }, render: (_, text) => [{ type: 'text', text }] }
+  const parameters = { type: 'object', properties: {} }
+  ctx.tools.register({ name: 'memory_write', description: 'theirs', parameters, output, execute: () => '' })
+}
+"""
+
+
+@pytest.fixture
+def dsh_on(fleet):
+    """Also waits for each bridge to end, as it must when DSH does."""
+    devices = []
+
+    def start(device, *, connect=True):
+        devices.append(device)
+        if connect:
+            device.run("connect", "dsh")
+        return running_dsh(device)
+
+    yield start
+    wait_for(lambda: not any(map(loop_pid, devices)))
+
+
+def loop_pid(device):
+    return daemon_pid(device.dir / ".memsync")
+
+
+def ours(turn):
+    return {name for name in turn.tools if name.startswith(("memory", "note_"))}
+
+
+def test_what_the_agent_saves_on_one_device_is_recalled_on_another(fleet, family, dsh_on):
+    laptop, phone = family
+    with dsh_on(laptop) as dsh:
+        saving = ("memory_write", {"title": "Staging database", "content": "It is on port 5433. {{x}}"})
+        turn = dsh.say("Remember the port.", saving, ("memory_write", {"title": "no content"}))
+        assert len(ours(turn)) == 16
+        [saved] = ids_in(texts_of(turn.results[0]["content"])[0])
+        assert turn.results[1]["is_error"]
+        assert "content" in texts_of(turn.results[1]["content"])[0]
+        wait_for(lambda: fleet.pushed(f"notes/{saved}.md"))
+    with dsh_on(phone) as dsh:
+        assert dsh.say("ok thanks").added == []
+        wait_for(lambda: phone.read(f"notes/{saved}.md"))
+        turn = dsh.say("Which port does the staging database use?")
+        assert [ids_in(text) for text in turn.added] == [[saved]]
+        assert turn.sent.index("Which port") < turn.sent.index("It is on port 5433. {{x}}")
+
+        reading = {"memory_search", "memory_read", "memory_list", "memory_stats", "memory_history"}
+        assert ours(turn) == reading | {"memory_sync", "memory", "note_list", "note_search", "memory_inbox"}
+        assert turn.tools["memory"]["input_schema"]["properties"]["op"]["enum"] == ["search", "read", "list"]
+        dsh.say(
+            "Remember this.",
+            ("memory_inbox", {"title": "Gate", "content": "The gate code is on the fridge."}),
+        )
+    wait_for(lambda: "-gate.md" in fleet.pushed("inbox"))
+
+
+def test_the_system_prompt_stays_the_same_while_memory_changes(fleet, pair, dsh_on):
+    laptop, desktop = pair
+    laptop.configure(recentLimit=5)
+    laptop.write("soul.md", "You are {{x}} and brief.\u2028Always.\n")
+    laptop.write("MEMORY.md", "## User\n- tea {{cwd}} {{\n")
+    with dsh_on(laptop) as dsh:
+        editing = ("memory_core", {"action": "append", "section": "User", "text": "- jazz"})
+        first = dsh.say("hello", editing, ("memory_write", {"title": "Bikes", "content": "two"}))
+        assert first.system.index("You are {{x}} and brief.") < first.system.index("- tea {{cwd}} {{")
+        wait_for(lambda: "jazz" in fleet.pushed("MEMORY.md"))
+        desktop.sync()
+        desktop.append("MEMORY.md", "- chess\n")
+        desktop.sync()
+        wait_for(lambda: "chess" in laptop.read("MEMORY.md"))
+        second = dsh.say("go on")
+        assert (second.system, second.tools) == (first.system, first.tools)
+        assert [text.splitlines()[1:] for text in second.added] == [["added: - chess"]]
+        fresh = dsh.say("hello", conversation="second").system
+        assert all(text in fresh for text in ("- jazz", "- chess", "Bikes"))
+    with dsh_on(laptop, connect=False) as dsh:
+        dsh.harness.resume_session("first")
+        assert dsh.say("go on").system == first.system
+
+
+def test_a_killed_or_frozen_bridge_fails_no_turn_and_comes_back(laptop, dsh_on):
+    saved = laptop.save("Staging database", "It is on port 5433.")
+    searching = ("memory_search", {"query": "port"})
+    with dsh_on(laptop) as dsh:
+        first = dsh.say("staging database")
+        assert len(first.added) == 1
+        os.kill(killed := wait_for(lambda: loop_pid(laptop)), signal.SIGKILL)
+        second = dsh.say("staging database", searching)
+        assert (second.system, second.added) == (first.system, [])
+        assert ids_in(texts_of(second.results[0]["content"])[0]) == [saved]
+
+        os.kill(frozen := wait_for(lambda: loop_pid(laptop)), signal.SIGSTOP)
+        assert dsh.say("hello", searching).results[0]["is_error"]
+        assert "did not answer" in dsh.stderr
+        wait_for(lambda: loop_pid(laptop) not in (None, killed, frozen))
+        assert not dsh.say("hello", searching).results[0].get("is_error")
+
+
+def test_a_missing_python_is_reported_and_dsh_boots_after_disconnect(laptop, dsh_on):
+    laptop.save("Staging database", "It is on port 5433.")
+    home = Files(laptop.home)
+    with dsh_on(laptop) as dsh:
+        assert dsh.say("staging database").added
+    home.write("cordis.patch.yml", home.read("cordis.patch.yml").replace(sys.executable, "/gone/python"))
+    with dsh_on(laptop, connect=False) as dsh:
+        assert ours(dsh.say("hello", conversation="second")) == set()
+        assert dsh.stderr.count("/gone/python cannot be run") == 1
+    laptop.run("disconnect", "dsh")
+    assert home.read("cordis.patch.yml") == "[]\n"
+    with dsh_on(laptop, connect=False) as dsh:
+        dsh.harness.resume_session("first")
+        assert ours(dsh.say("go on")) == set()
+        assert dsh.stderr == ""
+
+
+def test_a_node_plugin_keeps_its_tools_until_we_take_over(laptop, dsh_on):
+    home = Files(laptop.home)
+    home.write("dsh-memory-github/index.mjs", PLUGIN)
+    row = {"id": "dsh-memory-github", "name": "./dsh-memory-github/index.mjs"}
+    home.write("cordis.patch.yml", json.dumps([{"insert": [row]}]))
+    with dsh_on(laptop) as dsh:
+        turn = dsh.say("hello")
+        assert (turn.tools["memory_write"]["description"], "note_add" in turn.tools) == ("theirs", True)
+    laptop.run("connect", "dsh", "--take-over")
+    with dsh_on(laptop, connect=False) as dsh:
+        turn = dsh.say("hello", conversation="second")
+        assert (len(ours(turn)), "supersedes" in turn.tools["memory_write"]["description"]) == (16, True)
+
+
+def test_push_on_turn_end(fleet, laptop, dsh_on):
+    laptop.configure(autoPush=False, pushOnTurnEnd=True)
+    with dsh_on(laptop) as dsh:
+        dsh.say("Note this.", ("note_add", {"content": "buy milk"}))
+        wait_for(lambda: "buy milk" in fleet.pushed("notebook.md"))

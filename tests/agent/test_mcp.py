@@ -1,0 +1,59 @@
+import anyio
+from mcp import Client, StdioServerParameters
+
+from tests.fleet import COMMAND, ids_in, wait_for
+
+
+def with_client(device, story, **options):
+    async def run():
+        server = StdioServerParameters(
+            command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=device.environment()
+        )
+        async with Client(server, **options) as client:
+            await story(client)
+
+    anyio.run(run)
+
+
+def test_the_official_client_lists_and_calls_the_tools(fleet, laptop):
+    laptop.write("soul.md", "Be brief.")
+    laptop.write("MEMORY.md", "## User\n- tea\n")
+
+    async def story(client):
+        assert client.instructions + "\n" == laptop.run("prompt").stdout
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert {name: tool.input_schema for name, tool in tools.items()} == {
+            tool["name"]: tool["parameters"] for tool in laptop.open().tools()
+        }
+        hints = {
+            name: (tool.annotations.read_only_hint, tool.annotations.destructive_hint)
+            for name, tool in tools.items()
+        }
+        assert [hints[name] for name in ("memory_search", "memory_write", "memory_forget", "memory")] == [
+            (True, False),
+            (False, False),
+            *[(False, True)] * 2,
+        ]
+        saved = await client.call_tool("memory_write", {"title": "路由器", "content": "在楼上"})
+        found = await client.call_tool("memory_search", {"query": "楼上"})
+        [name] = ids_in(saved.content[0].text)
+        assert ids_in(found.content[0].text) == [name]
+        wrong = await client.call_tool("memory_read", {"id": "../x"})
+        assert wrong.is_error
+        assert "No memory has the id" in wrong.content[0].text
+        assert not (await client.call_tool("memory_stats")).is_error
+        wait_for(lambda: fleet.pushed(f"notes/{name}.md"))
+
+    with_client(laptop, story)
+
+
+def test_an_older_client_on_a_child_gets_the_childs_tools(family):
+    async def story(client):
+        tools = (await client.list_tools()).tools
+        assert {tool.name for tool in tools if not tool.annotations.read_only_hint} == {
+            "memory_inbox",
+            "memory_sync",
+        }
+        assert (await client.call_tool("note_add", {"content": "x"})).is_error
+
+    with_client(family[1], story, mode="legacy")

@@ -1,0 +1,34 @@
+import json
+
+
+def test_a_note_from_writing_to_forgetting(fleet, laptop):
+    saved = json.loads(
+        laptop.run("write", "Wi-Fi", "--tag", "home", "--json", stdin="楼上\r\n".encode()).stdout
+    )
+    assert fleet.pushed(saved["path"]).endswith("\n\n楼上")
+    laptop.run("update", "wi-fi", "--content", "The router is upstairs.")
+    [hit] = json.loads(laptop.run("search", "the", "router", "--json").stdout)
+    assert (hit["id"], hit["tags"], hit["snippet"]) == (saved["id"], ["home"], "The router is upstairs.")
+    assert laptop.run("read", "Wi-Fi").stdout == laptop.read(saved["path"])
+    laptop.run("forget", "wi-fi")
+    assert json.loads(laptop.run("stats", "--json").stdout)["archived"] == 1
+    assert fleet.git("log", "--format=%s").split("\n") == [
+        f"memory: memory_{verb}" for verb in ("forget", "update", "write")
+    ]
+    assert "No memory has the id" in laptop.run("read", "nothing", code=1).stderr
+
+
+def test_core_memory_and_the_notebook(fleet, laptop):
+    laptop.run("core", "append", "User", "- has a hat")
+    assert laptop.run("core").stdout == "## User\n- has a hat\n"
+    assert laptop.run("note", "add", "buy", "milk", "--tag", "home").stdout.startswith("Added as line 1.")
+    assert laptop.run("note", "search", "MILK").stdout.endswith("Z | home | buy milk\n1 of 1 shown.\n")
+    laptop.run("note", "delete", "1")
+    assert laptop.run("note", "list").stdout == "0 of 0 shown.\n"
+
+
+def test_tool_lists_the_tools_reads_standard_input_and_syncs_a_write(fleet, laptop):
+    assert json.loads(laptop.run("tool", "--json").stdout) == laptop.open().tools()
+    done = laptop.run("tool", "note_add", "-", stdin=b'{"content": "buy milk"}')
+    assert json.loads(done.stdout)["added"]
+    assert fleet.pushed("notebook.md").endswith("| - | buy milk")

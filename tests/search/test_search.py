@@ -1,0 +1,154 @@
+import shutil
+import sys
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from dsh_memsync.search.index import Index
+from tests.fleet import ids_in, note
+
+
+def test_the_title_outweighs_tags_and_tags_the_body(laptop):
+    laptop.write("notes/a-title.md", note("kiwi", "plum", tags="pear"))
+    laptop.write("notes/b-tag.md", note("pear", "plum", tags="kiwi"))
+    laptop.write("notes/c-body.md", note("pear", "kiwi", tags="plum"))
+    assert laptop.search("kiwi") == ["a-title", "b-tag", "c-body"]
+    assert laptop.search("kiwi", tag="#PEAR") == ["a-title"]
+
+
+def test_a_rare_word_outweighs_a_common_one_even_in_three_notes(laptop):
+    laptop.write("notes/a.md", "server backup")
+    laptop.write("notes/b.md", "server server")
+    laptop.write("notes/c.md", "server printer and many other things")
+    assert laptop.search("server backup") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("We deployed the services.", "deploying a service"),
+        ("She bought a kayak.", "What did she buy?"),
+        ("It runs on PostgreSQL.", "postgres"),
+        ("max_retry_count", "retry"),
+        ("Ｗｉｎｄｏｗｓ１１", "WINDOWS11"),
+        ("Straße", "strasse"),
+        ("周五之前把报价单发出去", "报价"),
+        ("周五之前把报价单发出去", "报价单什么时候发？"),
+        ("用Docker部署", "docker"),
+        ("邻居养了一只猫", "猫"),
+        ("猫粮放在阳台", "猫"),
+        ("東京タワーに行く", "タワー"),
+        ("To be or not to be", "not to be"),
+    ],
+)
+def test_what_a_query_finds(laptop, text, query):
+    laptop.write("notes/x.md", text)
+    laptop.write("notes/y.md", "报纸 单车 nothing else")
+    assert laptop.search(query) == ["x"]
+
+
+def test_any_text_is_a_query(laptop):
+    laptop.write("notes/x.md", note("NEAR AND OR NOT", '"a" * ^ title:b 汉字'))
+    memory = laptop.open()
+
+    @given(st.text(st.characters()) | st.text('"*^:()-+{} ANDORTEa汉字\0'))
+    @example("\ud800")
+    @example("NEAR(a b)")
+    def check(query):
+        result = memory.call("memory_search", query=query)
+        assert ids_in(result) == ["x"] or result.startswith("No memory matches")
+
+    check()
+
+
+def test_every_kind_is_found_and_can_be_read_by_its_id(laptop):
+    texts = {
+        "notes/trips/oslo.MD": "walrus one",
+        "notes/topics/ann.md": "walrus two",
+        "topics/ann.md": "---\nname: Ann\ndescription: walrus three\ntype: person\n---\n",
+        "notebook.md": "2026-10-21T00:23:40.123Z | zoo | walrus four",
+        "inbox/2026-10-25 idea.txt": "walrus five",
+    }
+    for path in ("notes/archive/a.md", "inbox/done/b.md", "inbox/README.md", "notes/c.md~", "notes/d.png"):
+        laptop.write(path, "walrus")
+    for path, text in texts.items():
+        laptop.write(path, text)
+    assert sorted(laptop.call("memory_read", id=found) for found in laptop.search("walrus")) == sorted(
+        texts.values()
+    )
+    assert laptop.search("walrus", tag="person") == ["topics/ann"]
+
+
+def test_a_hit_shows_id_title_date_and_the_passage_that_matches(laptop):
+    filler = "Nothing of note happened here, or so the log says. " * 20
+    body = f"The spare is old. {filler}\nThe spare key is under the blue pot.\n{filler}"
+    laptop.write("notes/x.md", note("House", body, created="2026-03-04", tags="home"))
+    first, second = laptop.call("memory_search", query="spare keys").splitlines()
+    assert first == "- [x] House #home (2026-03-04)"
+    assert second.startswith("  …The spare key is under the blue pot. Nothing")
+    assert len(second) < 200
+
+
+@pytest.mark.parametrize("has_events", [True, False])
+def test_a_running_process_follows_edits_by_hand_and_pulls(pair, monkeypatch, has_events):
+    if not has_events:
+        monkeypatch.setitem(sys.modules, "inotify_simple", None)
+    laptop, desktop = pair
+    memory = laptop.open()
+
+    def found(query):
+        return ids_in(memory.call("memory_search", query=query))
+
+    for word in ("apple", "melon", "lemon"):  # each of the same size, and at once
+        laptop.write("notes/a.md", word)
+        assert [found(fruit) for fruit in (word, "grape")] == [["a"], []]
+    laptop.move("notes/a.md", "notes/deep/er/b.md")
+    assert found("lemon") == ["deep/er/b"]
+    laptop.append("notes/deep/er/b.md", " grape")
+    assert found("grape") == ["deep/er/b"]
+    shutil.rmtree(laptop.dir / "notes/deep")
+    assert found("lemon") == []
+    desktop.write("topics/fig.md", "- fig")
+    desktop.delete("notes/x.md")
+    desktop.sync()
+    laptop.sync()
+    assert (found("fig"), found("three")) == (["topics/fig"], [])
+    laptop.dir.rename(laptop.home / "moved")
+    laptop.write("notes/new.md", "fig")
+    assert found("fig") == ["new"]
+
+
+def test_only_a_changed_file_is_read_again(laptop, monkeypatch):
+    for number in range(20):
+        laptop.write(f"notes/{number}.md", "text")
+    memory, read, real = laptop.open(), [], Index._read
+    memory.call("memory_search", query="text")
+    monkeypatch.setattr(Index, "_read", lambda index, path: read.append(path) or real(index, path))
+    laptop.append("notes/7.md", " more")
+    assert ids_in(memory.call("memory_search", query="more")) == ["7"]
+    assert read == ["notes/7.md"]
+
+
+@pytest.mark.parametrize("damage", ["delete", "overwrite", "truncate"])
+def test_a_damaged_cache_is_built_again(laptop, damage):
+    for number in range(50):
+        laptop.write(f"notes/{number}.md", f"word{number} " * 50)
+    assert laptop.search("word7") == ["7"]
+    [cache] = laptop.dir.glob(".memsync/search-*")
+    if damage == "delete":
+        memory = laptop.open()
+        memory.call("memory_list")
+        shutil.rmtree(laptop.dir / ".memsync")
+        assert ids_in(memory.call("memory_search", query="word8")) == ["8"]
+    else:
+        cache.write_bytes(b"junk" * 5000 if damage == "overwrite" else cache.read_bytes()[:10_000])
+    assert laptop.search("word7") == ["7"]
+
+
+def test_common_words_still_order_the_results_of_a_large_memory(laptop):
+    laptop.write("notebook.md", "".join(f"alpha beta {number}\n" for number in range(1500)))
+    laptop.append("notebook.md", "".join(f"gamma delta {number}\n" for number in range(20)))
+    laptop.append("notebook.md", "gamma alpha beta\nalpha alpha beta\n")
+    assert "gamma alpha beta" in laptop.call("memory_search", query="alpha beta gamma", limit=1)
+    assert "alpha alpha beta" in laptop.call("memory_search", query="alpha beta", limit=1)
