@@ -30,6 +30,7 @@ def logging_to(file: Path, *, echo: bool) -> Iterator[None]:
         handlers.append(logging.StreamHandler())
     logger = logging.getLogger("dsh_memsync")
     earlier, logger.handlers = logger.handlers, handlers
+    level = logger.level
     logger.setLevel(logging.INFO)
     logging.raiseExceptions = False  # a full disk is reported by the cycle, without a traceback
     for handler in handlers:
@@ -38,5 +39,6 @@ def logging_to(file: Path, *, echo: bool) -> Iterator[None]:
         yield
     finally:
         logger.handlers = earlier
+        logger.setLevel(level)
         with contextlib.suppress(OSError):
             handlers[0].close()

@@ -13,6 +13,8 @@ FOLDERS = ("notes", "topics", "inbox")
 
 # A subfolder of notes/ with one of these names keeps `notes/` in its ids.
 _OTHER_IDS = ("notes/", "topics/", "inbox/", "notebook/")
+# No tool writes more. A log that is saved among the notes must not hold every search up.
+_MOST_CHARACTERS = notes.MAX_TEXT_BYTES
 
 
 class Kind(enum.StrEnum):
@@ -72,8 +74,8 @@ def read_entries(path: str, data: bytes, modified: str) -> list[tuple[Entry, str
         return [(_line_entry(name, line), line.content) for name, line in lines.items()]
     document = header.parse(text)
     title, tags, body = notes.title_of(path, document), document.items("tags"), body_of(document)
-    if kind is Kind.TOPIC or document.value("topic"):
-        title = document.value("name") or document.value("topic") or title
+    if kind is Kind.TOPIC or (kind is Kind.DROP and document.value("topic")):
+        title = document.value("name") or title
         tags = tuple(dict.fromkeys((*document.items("type"), *tags)))
     created, updated = (normal_date(document.value(key)) for key in ("created", "updated"))
     dates = (created or updated or modified, updated or created or modified)
@@ -82,7 +84,7 @@ def read_entries(path: str, data: bytes, modified: str) -> list[tuple[Entry, str
 
 
 def body_of(document: header.Document) -> str:
-    return f"{document.value('description')}\n{document.body}"
+    return f"{document.value('description')}\n{document.body[:_MOST_CHARACTERS]}"
 
 
 def _line_id(line: notebook.Line) -> str:

@@ -10,14 +10,19 @@ from dsh_memsync.search.tokens import fold
 from dsh_memsync.store.header import one_line
 
 _STAMP = re.compile(r".*?\d{8}-\d{6}-")
+_DATE, _NUMBER = re.compile(r"\d{8}"), re.compile(r"-\d+")
 _MOST_CANDIDATES = 10
 
 
-def find(tables: Tables, typed: str, *, prefers_archived: bool = False) -> Entry:
-    """Takes an id, a path, or what is unique as a slug, a title or a prefix."""
+def find(tables: Tables, typed: str, *, prefers_archived: bool = False, to_change: bool = False) -> Entry:
+    """Takes an id, a path, or what is unique as a slug, a title or a prefix.
+
+    `to_change` takes only a prefix of a dated id that is no id itself. Otherwise a repeated deletion of
+    `x` would go on to `x-2` or `x-backup`.
+    """
     title = one_line(typed)
     name = id_of(typed.strip().removeprefix("[").removesuffix("]").removeprefix("./"))
-    for candidates in _matches(tables, name, title) if name else ():
+    for candidates in _matches(tables, name, title, to_change) if name else ():
         preferred = [entry for entry in candidates if (entry.kind is Kind.ARCHIVED) == prefers_archived]
         candidates = preferred or candidates
         candidates = [entry for entry in candidates if entry.id == name] or candidates
@@ -31,7 +36,7 @@ def find(tables: Tables, typed: str, *, prefers_archived: bool = False) -> Entry
     raise NotFoundError(f"No memory has the id `{title}`. A search or a list shows the ids.")
 
 
-def _matches(tables: Tables, name: str, title: str) -> Iterator[list[Entry]]:
+def _matches(tables: Tables, name: str, title: str, to_change: bool) -> Iterator[list[Entry]]:
     """From the surest kind of match to the loosest."""
     yield tables.with_id(name) + tables.with_id(f"archive/{name}")
     near, name = tables.resembling(name, title), fold(name)
@@ -40,7 +45,10 @@ def _matches(tables: Tables, name: str, title: str) -> Iterator[list[Entry]]:
         return [entry for entry in near if any(map(test, _names(fold(entry.id))))]
 
     yield list(dict.fromkeys([*those(name.__eq__), *(e for e in near if fold(e.title) == fold(title))]))
-    yield those(lambda other: other.startswith(name))
+    if not to_change:
+        yield those(lambda other: other.startswith(name))
+    elif _DATE.match(name):
+        yield those(lambda other: other.startswith(name) and not _NUMBER.fullmatch(other, len(name)))
 
 
 def _names(entry_id: str) -> tuple[str, str, str]:

@@ -85,7 +85,7 @@ class Edit:
         with contextlib.closing(Swapper(folder)) as swapper:
             for path, change in self._steps:
                 if isinstance(change, str):
-                    swapper.put(change, folder.root / path, None)
+                    swapper.move(path, change)
                 else:
                     swapper.write(path, change, self._seen[path])
         flush_folders({(folder.root / path).parent for path in paths})

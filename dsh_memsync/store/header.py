@@ -99,7 +99,9 @@ class Document:
         return bool(self.closing)
 
     def render(self) -> str:
-        return self.opening + "".join(field.raw for field in self.fields) + self.closing + self.body
+        top = self.opening + "".join(field.raw for field in self.fields) + self.closing
+        is_open = self.closing and self.body and not self.closing.endswith(("\n", "\r"))
+        return top + (newline_of(top) if is_open else "") + self.body
 
     def field(self, key: str) -> Field | None:
         """The last one wins when a key is repeated, as in the plugins."""
@@ -136,8 +138,7 @@ class Document:
         """`body` has LF line ends and no last one. It gets the file's own."""
         newline = newline_of(self.opening + self.body)
         lines = [""] * self.has_header + body.split("\n")
-        closing = self.closing and self.closing.rstrip("\r\n") + newline
-        return replace(self, closing=closing, body=append_lines("", lines, newline))
+        return replace(self, body=append_lines("", lines, newline))
 
 
 def parse(text: str) -> Document:

@@ -85,6 +85,11 @@ class Swapper:
         if len(self._open) > _MOST_OPEN:
             self._reread(self._open[0], close=True)
 
+    def move(self, path: str, to: str) -> None:
+        """`to` was just seen to be free. A program that has the file open goes on writing to it there."""
+        (self._root / to).parent.mkdir(parents=True, exist_ok=True)
+        os.rename(self._root / path, self._root / to)
+
     def remove(self, path: str, seen: bytes) -> None:
         os.replace(self._root / path, self._record(path, seen))
         with contextlib.suppress(OSError):

@@ -51,7 +51,8 @@ def test_a_bridge_pushes_before_it_ends(fleet, laptop):
 def test_nothing_waits_for_a_remote_that_hangs_and_git_gets_no_api_key(fleet, pair):
     laptop, _ = pair
     seen, gate = laptop.home / "seen", laptop.home / "gate"
-    hang = f'case " $* " in *" fetch "*|*" ls-remote "*) env >{seen}; until [ -e {gate} ]; do sleep 0.1; done;; esac'
+    wait = f"env >{seen}; until [ -e {gate} ]; do sleep 0.1; done"
+    hang = f'case " $* " in *" fetch "*|*" ls-remote "*) {wait};; esac'
     laptop.configure(gitBin=laptop.git_that_runs(hang), gitTimeoutSeconds=3600)
     bridge = Bridge(laptop, {"DEEPSEEK_API_KEY": "not-for-git"})
     try:

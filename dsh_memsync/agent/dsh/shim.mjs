@@ -34,7 +34,7 @@ class Bridge {
       this.#current = null
       for (const settle of run.waiting.values()) settle({ error: why, died: run.hasAnswered })
       // It may be what keeps the memory in sync. One that never answered waits for the next request.
-      if (run.hasAnswered) setTimeout(() => this.#closed || this.#current || this.#start(), 1000).unref()
+      if (run.hasAnswered) setTimeout(() => this.#revive(), 1000).unref()
     }
     child.on('error', (error) => {
       ended(`${program} cannot be run (${error.code}). Run \`dsh-memsync connect dsh\` again.`)
@@ -55,6 +55,12 @@ class Bridge {
     })
     for (const handle of [child, child.stdin, child.stdout]) handle.unref?.()
     return (this.#current = run)
+  }
+
+  #revive() {
+    try {
+      if (!this.#closed && !this.#current) this.#start()
+    } catch {} // thrown from a timer it would end DSH; the next request meets it too, and reports it
   }
 
   #send(run, op, fields) {

@@ -12,7 +12,7 @@ from dsh_memsync.config.keys import BLOCKS, KEYS
 from dsh_memsync.config.values import known_name
 from dsh_memsync.errors import ConfigError
 
-# Even beside plugins that stay on, we must not use another folder, or push what they would not.
+# With no configuration of our own, we must not use another folder than theirs, or push what they would not.
 _GUARDS = ("dir", "role", "readOnly", "backend", "autoPush")
 _RENAMED = {"compact.provider": "model.provider", "compact.model": "model.name"}
 _RUN_STATE = ("version", "lastRunAt", "lastResult", "lastDistill")
@@ -39,6 +39,8 @@ def _offers(home: Path, plugins: Sequence[Plugin]) -> Iterator[tuple[str, str, A
         settings = dict(plugin.settings)
         if plugin.package == "dsh-mm":
             settings |= {key: value for key, value in _saved_by_dsh_mm(home) if value not in ("", None)}
+        if _syncs(plugin) and not settings.get("dir") and (home / "memory").exists():
+            settings["dir"] = str(home / "memory")  # or another plugin's folder would go to its remote
         if not _syncs(plugin):
             # It did not use them, so its memory has never been on that remote.
             settings = {
@@ -60,8 +62,11 @@ def plan_takeover(config: Config, plugins: Sequence[Plugin], *, everything: bool
     settled = {name: (value, "the configuration") for name, value in given.items()}
     # `init` leaves these out of the file, and has decided them all the same.
     left_alone = ("backend", *(["branch"] if config.remote else [])) if source.file.exists() else ()
+    if config.remote and config.dir.exists():
+        settled["dir"] = (str(config.dir), "the configuration")
+    wanted = () if source.file.exists() else _GUARDS
     for package, spelling, typed in _offers(source.home, plugins):
-        if known_name(spelling) in left_alone or not (everything or known_name(spelling) in _GUARDS):
+        if known_name(spelling) in left_alone or not (everything or known_name(spelling) in wanted):
             continue
         try:
             [(name, value)] = check_values(source, {spelling: typed}).items()

@@ -29,7 +29,7 @@ from dsh_memsync.store.names import stem_of
 from dsh_memsync.store.scope import ARCHIVE, is_never
 from dsh_memsync.store.sections import with_new_lines
 
-_MOST_HITS, _MOST_LISTED = 20, 200
+_MOST_HITS, _MOST_LISTED, _MOST_KEYS = 20, 200, 50
 
 
 def _texts(folder: Folder, *tops: str) -> Iterator[tuple[str, str]]:
@@ -94,6 +94,8 @@ def _topic_text(path: str, kind: str, old: str | None, content: str, *, append: 
     body = notes.clean_body(given.body)
     first_line = header.one_line(body.partition("\n")[0].lstrip("-#* "))[:80]
     topic = header.parse(old or topics.new_topic(stem_of(path), first_line, kind, now))
+    if len(given.fields) > _MOST_KEYS:
+        raise UsageError(f"The header at the top of content can have at most {_MOST_KEYS} keys.")
     keys = {f.key: f.value for f in given.fields if f.key and f.value != topic.value(f.key)}
     new = topics.with_keys(topic, keys)
     new = _rewritten(new, body, append=append and bool(old)) if body else new

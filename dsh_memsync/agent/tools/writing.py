@@ -37,7 +37,7 @@ _OTHER_WAYS = {
 
 
 def _find(access: Access, typed: str, kinds: Sequence[Kind], *, prefers_archived: bool = False) -> Entry:
-    entry = access.ask(lambda tables: find(tables, typed, prefers_archived=prefers_archived))
+    entry = access.ask(lambda tables: find(tables, typed, prefers_archived=prefers_archived, to_change=True))
     if entry.kind not in kinds:
         raise UsageError(f"[{entry.id}] is {_OTHER_WAYS[entry.kind]}.")
     return entry

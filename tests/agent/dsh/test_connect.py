@@ -19,7 +19,16 @@ ROW = {
     "name": "./memsync/shim.mjs",
     "config": {"command": [sys.executable, "-m", "dsh_memsync", "bridge"]},
 }
-THEIRS = "# mine\n- id: a   # why\n  config:\n    key: !!js process.env.KEY\n    text: |\n      two\n      lines\n\n# end\n"
+THEIRS = """# mine
+- id: a   # why
+  config:
+    key: !!js process.env.KEY
+    text: |
+      two
+      lines
+
+# end
+"""
 
 
 def rows(text):
@@ -147,6 +156,7 @@ def test_what_init_set_wins(fleet):
         None,
     )
     assert "role stays primary" in done.stderr
+    assert (device.config.dir, f"dsh-mm had {device.home / 'saved'}" in done.stderr) == (device.dir, True)
     assert "token" not in done.stderr
 
 
@@ -165,6 +175,23 @@ def test_with_no_terminal_the_plugins_stay_on_and_their_role_still_holds(fleet):
     home = install_plugins(device, backend="github", role="child", coreLimit=2000)
     assert "--take-over" in device.run("connect", "dsh").stdout
     assert (turned_off(home), device.config.role, device.config.core_limit) == (set(), "child", 3000)
+
+
+def test_a_configuration_is_not_changed_unasked(fleet):
+    device = fleet.blank("laptop")
+    device.run("init")
+    install_plugins(device, autoPush=False)
+    before = device.source.file.read_bytes()
+    device.run("connect", "dsh", "--no-take-over")
+    assert device.source.file.read_bytes() == before
+
+
+def test_one_plugins_folder_does_not_go_to_anothers_remote(fleet):
+    device = fleet.blank("laptop")
+    device.write("MEMORY.md", "- tea")
+    install_plugins(device, backend="github", remote=str(fleet.remote))
+    assert "dir stays" in device.run("connect", "dsh", "--take-over").stderr
+    assert device.config.dir == device.dir
 
 
 def test_on_a_terminal_it_asks(fleet):

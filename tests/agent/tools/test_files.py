@@ -6,7 +6,8 @@ from dsh_memsync import MemsyncError
 from tests.fleet import TRANSCRIPT
 
 WANG = "---\nname: 王工\ndescription: 后端负责人\ntype: person\nupdated: 2026-10-27\n---\n\n- 负责后端上线\n"
-CORE = "\ufeff# Memory\r\n\r\n## User  \r\n\r\n- tea\r\n\r\n\r\n## Code\r\n```\r\n## User\r\n```\r\n# Own part\r\nlast"
+CORE = "\ufeff# Memory\r\n\r\n## User  \r\n\r\n- tea\r\n\r\n\r\n"
+CORE += "## Code\r\n```\r\n## User\r\n```\r\n# Own part\r\nlast"
 
 
 def undated(text):
@@ -65,10 +66,17 @@ def test_writing_a_topic_skips_lines_that_are_there(laptop):
     assert undated(laptop.read("topics/wang.md")) == expected.replace("负责后端上线", "已离职")
 
 
+@pytest.mark.parametrize("append", [True, False])
+def test_a_topic_that_ends_with_its_header_keeps_it(laptop, append):
+    laptop.write("topics/x.md", "---\ntype: note\n---")
+    laptop.call("memory", op="write", path="topics/x.md", content="- fact", append=append)
+    assert undated(laptop.read("topics/x.md")).replace("\n\n", "\n").endswith("DAY\n---\n- fact\n")
+
+
 def test_a_new_topic_gets_a_header_and_an_old_folders_name_gives_its_type(laptop):
-    laptop.call("memory", op="write", path="people/ann.md", content="- likes tea\n- runs Oslo")
+    laptop.call("memory", op="write", path="people/ann.md", content="- likes tea\n- in Oslo")
     assert undated(laptop.read("topics/ann.md")) == (
-        "---\nname: ann\ndescription: likes tea\ntype: person\nupdated: DAY\n---\n\n- likes tea\n- runs Oslo\n"
+        "---\nname: ann\ndescription: likes tea\ntype: person\nupdated: DAY\n---\n\n- likes tea\n- in Oslo\n"
     )
 
 

@@ -12,7 +12,8 @@ TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 def test_a_new_note_has_the_plugins_form_and_is_found_at_once(laptop):
     saved = laptop.save("Windows 端开机自启", "正文……\n", tags=["windows", "dsh"])
     assert re.fullmatch(r"\d{8}-\d{6}-windows-端开机自启", saved)
-    form = rf"---\nid: {saved}\ntitle: Windows 端开机自启\ntags: windows, dsh\ncreated: ({TIME})\nupdated: \1\n---\n"
+    form = rf"---\nid: {saved}\ntitle: Windows 端开机自启\ntags: windows, dsh\n"
+    form += rf"created: ({TIME})\nupdated: \1\n---\n"
     assert re.fullmatch(form + "\n正文……\n", laptop.read(f"notes/{saved}.md"))
     assert laptop.search("开机") == [saved]
     laptop.sync()
@@ -123,6 +124,18 @@ def test_forget_archives_restores_and_deletes_to_the_trash(laptop):
     [(path, kept)] = laptop.files().items()
     assert re.fullmatch(r"\.trash/\d{8}-\d{6}-\d{3}/notes/trips/x\.md", path)
     assert kept == text
+
+
+@pytest.mark.parametrize("name", ["x", "20261025-104912-x"])
+def test_a_deletion_that_is_repeated_takes_no_other_note(laptop, name):
+    laptop.write(f"notes/{name}.md", "first")
+    laptop.write(f"notes/{name}-2.md", "second")
+    laptop.write("notes/20261026-090000-other.md", "third")
+    for typed in (name, "20261026"):
+        laptop.call("memory_forget", id=typed, mode="delete")
+    with pytest.raises(MemsyncError, match="No memory has the id"):
+        laptop.call("memory_forget", id=name, mode="delete")
+    assert laptop.files("notes/*") == {f"notes/{name}-2.md": "second"}
 
 
 def test_archiving_overwrites_nothing(laptop):
