@@ -42,6 +42,26 @@ acknowledgements:
     - have a good night
     - appreciate the help
     - 👍
+    - that did the trick
+    - alright, carry on
+    - you're the best
+    - noted
+    - no worries
+    - brilliant, cheers
+    - hold on
+    - yes please
+    - let's do that
+    - ah I see
+    - works for me
+    - talk tomorrow
+    - much better
+    - go for it
+    - that's all for now
+    - wonderful, thank you!
+    - fair enough
+    - okay what's next?
+    - looks right to me
+    - good job, keep it up
   zh:
     - 继续
     - 好的
@@ -83,6 +103,26 @@ acknowledgements:
     - 同意
     - 还有呢
     - 搞定了
+    - 好嘞
+    - 就按你说的做
+    - 原来如此
+    - 挺好的
+    - 行吧
+    - 稍等
+    - 往下做
+    - 没事了
+    - 多谢啦
+    - 棒极了
+    - 今天先到这里
+    - 是的是的
+    - 好多了
+    - 懂了
+    - 可以的，动手吧
+    - 然后呢
+    - 这次对了
+    - 随便
+    - 明天见
+    - 好，我看看
 tasks:
   en:
     - Write a Python function that reverses a linked list.
@@ -135,6 +175,31 @@ tasks:
     - Write documentation for the public API.
     - Check whether this number is prime.
     - Make the title bigger and move the logo to the left.
+    - Add pagination to the users endpoint.
+    - Why is my Docker image so large?
+    - Convert these temperatures from Fahrenheit to Celsius.
+    - Write a cover letter for a junior accountant role.
+    - Explain recursion to a ten-year-old.
+    - Which index would speed up this query?
+    - Split this file into two modules.
+    - Merge the feature branch and resolve the conflicts.
+    - What does HTTP status 409 mean?
+    - Estimate how much paint a 20 square metre wall needs.
+    - Give me five names for a bakery.
+    - Rewrite this sentence in the passive voice.
+    - How do black holes evaporate?
+    - Extract all the email addresses from this text.
+    - Can you make the error message clearer?
+    - Install the package and show me how to import it.
+    - Is it safe to reheat rice?
+    - Draw a sequence diagram of the login flow.
+    - Count the lines in each source file.
+    - Review my pull request for security problems.
+    - What are the rules of castling in chess?
+    - Change the font and increase the line spacing.
+    - Schedule the backup for midnight.
+    - Tell me a joke.
+    - Why does the test pass locally but fail on the server?
   zh:
     - 帮我写一个快速排序的函数
     - 这段代码为什么会报空指针异常？
@@ -186,3 +251,28 @@ tasks:
     - 明天开会要准备哪些材料？
     - 把图片压缩到两百 KB 以内
     - 这个报错是什么意思？
+    - 给用户列表加上分页
+    - 镜像为什么这么大？
+    - 把这些温度从华氏换算成摄氏
+    - 写一封应聘会计的求职信
+    - 用小学生能懂的话解释递归
+    - 加什么索引能让这条查询变快？
+    - 把这个文件拆成两个模块
+    - 合并分支并解决冲突
+    - 状态码 409 表示什么？
+    - 估算一下刷这面墙要多少油漆
+    - 给面包店起五个名字
+    - 把这句话改成被动句
+    - 黑洞是怎么蒸发的？
+    - 从这段文字里提取所有邮箱地址
+    - 错误提示能不能写得更清楚一些？
+    - 安装这个库并演示怎么调用
+    - 隔夜米饭还能吃吗？
+    - 画一张登录流程的时序图
+    - 统计每个源文件的行数
+    - 审查一下我的改动有没有安全隐患
+    - 帮我规划一个周末的健身计划
+    - 换个字体，把行距调大
+    - 把备份安排在半夜执行
+    - 这两个版本有什么不同？
+    - 为什么测试在本地能通过，在服务器上却失败？

@@ -20,6 +20,7 @@ _KNOWN = {
     "dsh-notebook": ("dsh-notebook", "notebook"),
     "dsh-core-memory": ("dsh-core-memory", "memory"),
 }
+_BY_ROW_ID = {row_id: package for package, (row_id, _) in _KNOWN.items()}
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def _in_profile(profile: Path | None, home_rows: list[patch.Row]) -> Iterator[Pl
     for row in [*(_rows(profile / PATCH_FILE) if profile else ()), *home_rows]:
         row_id = patch.text_of(row, "id")
         merged[row_id] = merged.get(row_id, {}) | row
-        if named := _package(patch.text_of(row, "name")):
+        if named := _package(patch.text_of(row, "name")) if "name" in row else _BY_ROW_ID.get(row_id):
             packages[row_id] = named
     for row_id, package in packages.items():
         if patch.text_of(merged[row_id], "disabled").lower() != "true":

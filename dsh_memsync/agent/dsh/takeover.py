@@ -11,6 +11,7 @@ from dsh_memsync.config.edit import check_values, given_values
 from dsh_memsync.config.keys import BLOCKS, KEYS
 from dsh_memsync.config.values import known_name
 from dsh_memsync.errors import ConfigError
+from dsh_memsync.search.tokens import fold
 
 # With no configuration of our own, we must not use another folder than theirs, or push what they would not.
 _GUARDS = ("dir", "role", "readOnly", "backend", "autoPush")
@@ -43,16 +44,14 @@ def _offers(home: Path, plugins: Sequence[Plugin]) -> Iterator[tuple[str, str, A
             settings["dir"] = str(home / "memory")  # or another plugin's folder would go to its remote
         if not _syncs(plugin):
             # It did not use them, so its memory has never been on that remote.
-            settings = {
-                key: value for key, value in settings.items() if key not in ("backend", "remote", "branch")
-            }
+            settings |= {"remote": None, "branch": None}
         yield from (
             (plugin.package, key, value) for key, value in settings.items() if value not in ("", None)
         )
 
 
 def _syncs(plugin: Plugin) -> bool:
-    return str(plugin.settings.get("backend")).lower() in ("github", "git")
+    return fold(str(plugin.settings.get("backend"))).strip() in ("github", "git")
 
 
 def plan_takeover(config: Config, plugins: Sequence[Plugin], *, everything: bool) -> Takeover:

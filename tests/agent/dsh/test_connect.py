@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from dsh_memsync.agent.dsh.connect import connect, disconnect
+from dsh_memsync.agent.dsh.plugins import find_plugins
 from dsh_memsync.config.edit import given_values
 from dsh_memsync.errors import ConfigError
 from tests.fleet import COMMAND, Files
@@ -192,6 +193,14 @@ def test_one_plugins_folder_does_not_go_to_anothers_remote(fleet):
     install_plugins(device, backend="github", remote=str(fleet.remote))
     assert "dir stays" in device.run("connect", "dsh", "--take-over").stderr
     assert device.config.dir == device.dir
+
+
+def test_settings_that_an_uninstalled_plugin_left_are_taken_and_a_wrong_one_is_named(fleet):
+    device = fleet.blank("laptop")
+    Files(device.home).write(PATCH, "- id: dsh-memory-github\n  config: {backend: gitlab, coreLimit: 2000}\n")
+    assert [plugin.is_loaded for plugin in find_plugins(device.home)] == [False]
+    assert "backend must be one of" in device.run("connect", "dsh", "--take-over").stderr
+    assert given_values(device.source) == {"backend": "local", "coreLimit": 2000}
 
 
 def test_on_a_terminal_it_asks(fleet):
