@@ -3,7 +3,10 @@
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Mapping
 
-_PASSAGE_TERMS = 60
+PASSAGE_TERMS = 60
+
+Fields = tuple[list[str], list[str], list[str]]
+"""The terms of an entry's title, tags and body."""
 
 
 def densest(
@@ -30,8 +33,8 @@ def densest(
     return best
 
 
-def best_passage(fields: tuple[list[str], list[str], list[str]], weights: Mapping[str, float]) -> set[str]:
+def best_passage(fields: Fields, weights: Mapping[str, float]) -> set[str]:
     """The weighed terms that an entry's title, its tags and one passage of its body hold."""
     title, tags, body = fields
     places = [(at, term) for at, term in enumerate(body) if term in weights]
-    return densest(places, weights, _PASSAGE_TERMS, weights.keys() & {*title, *tags})[1]
+    return densest(places, weights, PASSAGE_TERMS, weights.keys() & {*title, *tags})[1]

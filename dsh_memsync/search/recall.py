@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 
 from dsh_memsync.search.entries import Entry
 from dsh_memsync.search.everyday import EVERYDAY_TERMS, is_small_talk
-from dsh_memsync.search.passages import best_passage
+from dsh_memsync.search.passages import PASSAGE_TERMS, Fields, best_passage
 from dsh_memsync.search.query import words_and_pairs
 from dsh_memsync.search.rank import idf, look_up, rank, rarest
 from dsh_memsync.search.tables import Tables
@@ -37,15 +37,21 @@ def _size(term: str) -> float:
     return 0.5 if is_cjk(term) or term in EVERYDAY_TERMS else 1
 
 
-def strength(weights: Mapping[str, float], matched: Collection[str]) -> float:
-    if EVERYDAY_TERMS.issuperset(matched):
-        return 0
-    # Pairs overlap, so CJK text is counted by its characters, two to a term.
-    characters = {char for term in matched if is_cjk(term) for char in term}
-    if len(characters) / 2 + sum(_size(term) for term in matched if not is_cjk(term)) < _LEAST_TERMS:
+def strength(weights: Mapping[str, float], fields: Fields) -> float:
+    matched = best_passage(fields, weights)
+    telling, (title, tags, body) = matched - EVERYDAY_TERMS, fields
+    # Somewhere in a long text, any word stands near an everyday one.
+    is_chance = len(body) > PASSAGE_TERMS and telling.isdisjoint([*title, *tags])
+    if not telling or _count(telling if is_chance else matched) < _LEAST_TERMS:
         return 0
     evidence = sum(weights[term] for term in matched)
     return _SCALE * evidence * evidence / sum(weights.values())
+
+
+def _count(terms: Collection[str]) -> float:
+    """Pairs overlap, so CJK text is counted by its characters, two to a term."""
+    characters = {char for term in terms if is_cjk(term) for char in term}
+    return len(characters) / 2 + sum(_size(term) for term in terms if not is_cjk(term))
 
 
 def recall(tables: Tables, message: str, least_score: float, limit: int) -> list[Entry]:
@@ -57,7 +63,7 @@ def recall(tables: Tables, message: str, least_score: float, limit: int) -> list
         rarity = {term.text: idf(max(term.frequency, 1), total) / idf(1, total) for term in terms}
         weights = {text: _size(text) * rarity[text] for text in rarity}
         for number, _ in rank(tables, rarest(terms), max(limit, _CANDIDATES)):
-            score = strength(weights, best_passage(tables.terms_of(number), weights))
+            score = strength(weights, tables.terms_of(number))
             if score and score >= least_score:
                 best[number] = max(score, best.get(number, 0))
     return [tables.entry(number) for number in sorted(best, key=lambda number: -best[number])[:limit]]

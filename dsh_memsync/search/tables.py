@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dsh_memsync.search.entries import Entry, Kind
+from dsh_memsync.search.passages import Fields
 from dsh_memsync.search.tokens import fold, terms
 
 # Raise the number when the tables, the terms or the reading of a file change.
@@ -121,8 +122,7 @@ class Tables:
     def entry(self, number: int) -> Entry:
         return self._entries("number = :number", number=number)[0]
 
-    def terms_of(self, number: int) -> tuple[list[str], list[str], list[str]]:
-        """Those of the title, the tags and the body."""
+    def terms_of(self, number: int) -> Fields:
         row = self._sql("SELECT title, tags, body FROM texts WHERE rowid = ?", (number,)).fetchone()
         return row[0].split(), row[1].split(), row[2].split()
 

@@ -37,6 +37,7 @@ def stocked(laptop):
     )
     laptop.write("notes/wang.md", note("王工", "王工喜欢异步写法。好的，继续，没问题。"))
     laptop.write("notes/bike.md", note("Bike", "Need to check the brakes and write down the list of parts."))
+    laptop.write("notes/diary.md", note("Lisbon", "A good job on the tram plan. " + "Rain again. " * 50))
     return laptop
 
 
@@ -52,6 +53,8 @@ def stocked(laptop):
         ("Write a function to check a linked list", []),
         ("Design a database schema for a library", []),
         ("帮我写一个异步爬虫", []),
+        ("Good job!", []),
+        ("What was the plan for Lisbon?", ["diary"]),
         ("", []),
     ],
     ids=lambda value: ascii(value[:30]),
