@@ -24,7 +24,7 @@ onConflict: merge
 # false leaves drops in inbox/.
 fileInbox: true
 
-# {tool} is the tool that wrote, or edit, inbox, index, merge or resolve.
+# {tool} is the tool that wrote, or edit, inbox, index, import, merge or resolve.
 commitMessage: "memory: {tool}"
 gitBin: git
 authorName: dsh-memory
@@ -50,23 +50,35 @@ exclude: []
 soulFile: soul.md
 memoryFile: MEMORY.md
 
+# The tool families that the agent gets: memory_*, memory, and note_*.
+tools: [memory, topics, notebook]
+# Whether memory_write names the notes that a new one nearly repeats.
+dedupeHint: true
+# Push when a DSH turn ends. Of use with autoPush off.
+pushOnTurnEnd: false
+
+# The system prompt's budgets. coreLimit counts characters; maxMemoryBytes, when set, applies beside it.
+coreLimit: 3000
+maxMemoryBytes:
+maxSoulBytes: 4096
+# Markers of core memory's lines and sections that this device hides. Empty: ['【手机】'] on a child.
+coreExclude:
+# How many of the newest notes the system prompt lists.
+recentLimit: 0
+
+# Show the memories that a message is about. A higher score is stricter.
+autoRecall: true
+autoRecallLimit: 5
+autoRecallMinScore: 4
+# Remind the agent to save after this many messages with no change to memory. 0 is never.
+remindEvery: 6
+# Remind it to pull when the last sync is older than this. 0 is never.
+staleMinutes: 0
+
 # The keys from here on are checked, and this version does not act on them.
 
 maxFileMB: 10
 secretScan: true
-pushOnTurnEnd: false
-tools: [memory, topics, notebook]
-coreLimit: 3000
-coreExclude:
-maxSoulBytes: 4096
-maxMemoryBytes:
-remindEvery: 6
-staleMinutes: 0
-autoRecall: true
-autoRecallLimit: 5
-autoRecallMinScore: 4
-recentLimit: 0
-dedupeHint: true
 capture:
   enabled: false
   maxChars: 1500

@@ -14,6 +14,7 @@ from dsh_memsync.search.everyday import EVERYDAY_TERMS, is_small_talk
 from dsh_memsync.search.passages import PASSAGE_TERMS, Fields, best_passage
 from dsh_memsync.search.query import words_and_pairs
 from dsh_memsync.search.rank import idf, look_up, rank, rarest
+from dsh_memsync.search.stopwords import CHINESE_CHARACTERS
 from dsh_memsync.search.tables import Tables
 from dsh_memsync.search.tokens import is_cjk
 
@@ -49,8 +50,8 @@ def strength(weights: Mapping[str, float], fields: Fields) -> float:
 
 
 def _count(terms: Collection[str]) -> float:
-    """Pairs overlap, so CJK text is counted by its characters, two to a term."""
-    characters = {char for term in terms if is_cjk(term) for char in term}
+    """Pairs overlap, so CJK text is counted by its characters, two to a term. Particles count for nothing."""
+    characters = {char for term in terms if is_cjk(term) for char in term} - CHINESE_CHARACTERS
     return len(characters) / 2 + sum(_size(term) for term in terms if not is_cjk(term))
 
 

@@ -35,7 +35,7 @@ def stocked(laptop):
     laptop.write(
         "notes/db.md", note("Staging database", "It listens on port 5433. Thanks, that works great.")
     )
-    laptop.write("notes/wang.md", note("王工", "王工喜欢异步写法。好的，继续，没问题。"))
+    laptop.write("notes/wang.md", note("王工", "王工喜欢异步写法，工牌是蓝色的。好的，继续，没问题。"))
     laptop.write("notes/bike.md", note("Bike", "Need to check the brakes and write down the list of parts."))
     laptop.write("notes/diary.md", note("Lisbon", "A good job on the tram plan. " + "Rain again. " * 50))
     return laptop
@@ -55,6 +55,7 @@ def stocked(laptop):
         ("帮我写一个异步爬虫", []),
         ("Good job!", []),
         ("What was the plan for Lisbon?", ["diary"]),
+        ("天空是蓝色的吗", []),
         ("", []),
     ],
     ids=lambda value: ascii(value[:30]),

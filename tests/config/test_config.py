@@ -32,6 +32,21 @@ def test_the_example_shows_every_key_with_its_default():
     assert set(named) >= set(KEYS)
 
 
+def test_the_defaults_are_those_of_dsh_memory_github_but_for_the_backend(source):
+    theirs = {"role": "primary", "readOnly": False, "coreLimit": 3000, "coreExclude": None, "autoPull": True}
+    theirs |= {
+        "autoPush": True,
+        "pushOnTurnEnd": False,
+        "remindEvery": 6,
+        "staleMinutes": 0,
+        "autoRecall": True,
+    }
+    theirs |= {"autoRecallLimit": 5, "autoRecallMinScore": 4, "recentLimit": 0, "dedupeHint": True}
+    theirs |= {"commitMessage": "memory: {tool}", "gitBin": "git", "dir": str(source.home / "memory")}
+    theirs |= {"authorName": "dsh-memory", "authorEmail": "dsh-memory@localhost", "remote": None}
+    assert get_values(source).items() >= (theirs | {"backend": "git"}).items()
+
+
 @pytest.mark.parametrize(
     "text",
     [

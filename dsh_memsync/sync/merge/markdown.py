@@ -68,8 +68,8 @@ def _merge_notebook_lines(base: str, ours: str, theirs: str) -> str:
         for text in lines:
             line = parse_line(text)
             time = line.time or time  # a line typed by hand stays after the one that it followed
-            is_new = (line.tag, line.content) not in seen if text.strip() else lines is other
+            is_new = line.key not in seen if text.strip() else lines is other
             if is_new and text not in removed:
-                seen.add((line.tag, line.content))
+                seen.add(line.key)
                 timed.append((time, text))
     return "".join(text for _, text in sorted(timed, key=lambda pair: pair[0]))
