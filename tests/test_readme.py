@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import sysconfig
 
 from tests.fleet import PROJECT, block, wait_for
@@ -21,10 +22,12 @@ def started(command, tmp_path, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def page(name):
+    return (PROJECT / name).read_text(encoding="utf-8")
+
+
 def test_the_walk_through(tmp_path):
-    [script] = re.findall(
-        r"```bash\n(.*?)```", (PROJECT / "README.md").read_text(encoding="utf-8"), re.DOTALL
-    )
+    [script] = re.findall(r"```bash\n(.*?)```", page("README.md"), re.DOTALL)
     with started(["bash", "-ec", script], tmp_path, stdout=subprocess.PIPE) as shell:
         printed = shell.communicate(timeout=120)[0]
     assert shell.returncode == 0
@@ -35,6 +38,15 @@ def test_the_walk_through(tmp_path):
     assert [file.read_text() for file in tmp_path.glob("*/*/memory/notes/tools.md")] == [
         "- editor: emacs\n"
     ] * 3
+
+
+def test_the_agents_commands_and_the_python_example(tmp_path):
+    [commands] = re.findall(r"```sh\n(dsh-memsync connect.*?)```", page("README.md"), re.DOTALL)
+    [program] = re.findall(r"```python\n(.*?)```", page("docs/tools.md"), re.DOTALL)
+    for command in (["bash", "-ec", commands], [sys.executable, "-c", program]):
+        with started(command, tmp_path, stdout=subprocess.PIPE) as process:
+            assert process.communicate(timeout=120)[0].count("  The router is upstairs.") == 2
+        assert process.returncode == 0
 
 
 def test_make_run_sets_a_device_up_and_starts_the_daemon(fleet, scratch_home):

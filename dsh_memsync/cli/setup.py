@@ -29,6 +29,7 @@ def init(remote: str | None, role: str | None, device: str | None) -> None:
     say(_summary(config))
     report_cycle(config, Request(), as_json=False, quiet_seconds=0)
     say("To keep it in sync, run `dsh-memsync service install`, or `dsh-memsync run` in a terminal.")
+    say("To give it to your agent, run `dsh-memsync connect dsh|claude-code|codex`.")
 
 
 def _summary(config: Config) -> str:
