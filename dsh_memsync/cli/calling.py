@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from dsh_memsync.cli.options import current_config
 from dsh_memsync.cli.sync import sync_unless_daemon_runs
 from dsh_memsync.cli.terminal import Progress, say, say_json
@@ -12,6 +14,14 @@ from dsh_memsync.errors import UsageError
 
 if TYPE_CHECKING:
     from dsh_memsync.agent.access import Access
+
+
+class TakesText(click.Command):
+    """Takes `- a list item` for text, and not for an option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # The line break hides the dash from click, and no tool keeps one that leads a text.
+        return super().parse_args(ctx, [f"\n{word}" if word.startswith("- ") else word for word in args])
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import click
 
-from dsh_memsync.cli.calling import opened, text_or_input
+from dsh_memsync.cli.calling import TakesText, opened, text_or_input
 from dsh_memsync.cli.options import current_config, json_option
 from dsh_memsync.cli.sync import sync_unless_daemon_runs
 from dsh_memsync.cli.terminal import say, say_json
@@ -10,7 +10,7 @@ from dsh_memsync.errors import UsageError
 from dsh_memsync.store.names import printable
 
 
-@click.command()
+@click.command(cls=TakesText)
 @click.argument("text", nargs=-1)
 @click.option("--title", help="Default: the text's first line.")
 @click.option("--tag", "tags", multiple=True, help="Give it once for each tag.")
@@ -18,7 +18,7 @@ from dsh_memsync.store.names import printable
 def drop(text: tuple[str, ...], title: str | None, tags: tuple[str, ...], as_json: bool) -> None:
     """Leave a message in inbox/, which the primary files as a note.
 
-    With - or no TEXT it reads standard input. Put -- before a text that starts with a dash.
+    With - or no TEXT it reads standard input.
     """
     from dsh_memsync.store.dates import local_now
     from dsh_memsync.store.drops import leave_drop

@@ -2,7 +2,7 @@
 
 import click
 
-from dsh_memsync.cli.calling import opened, run_tool, text_or_input
+from dsh_memsync.cli.calling import TakesText, opened, run_tool, text_or_input
 from dsh_memsync.cli.options import json_option
 from dsh_memsync.cli.terminal import say, say_json
 
@@ -13,7 +13,7 @@ _only_tag = click.option("--tag", help="Only those with this tag.")
 _limit = click.option("-n", "--limit", type=int, help="How many to show.")
 
 
-@click.command()
+@click.command(cls=TakesText)
 @click.argument("title")
 @click.argument("text", nargs=-1)
 @_tags
@@ -67,8 +67,7 @@ def forget(id: str, mode: str | None, as_json: bool) -> None:
     run_tool("memory_forget", {"id": id, "mode": mode}, as_json=as_json)
 
 
-# A line of core memory mostly starts with a dash.
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.command(cls=TakesText)
 @click.argument("action", metavar="[append|replace|remove]", required=False)
 @click.argument("section", required=False)
 @click.argument("text", nargs=-1)
@@ -132,7 +131,7 @@ def note() -> None:
     """The notebook: notes of one line."""
 
 
-@note.command("add")
+@note.command("add", cls=TakesText)
 @click.argument("text", nargs=-1)
 @click.option("--tag")
 @json_option

@@ -32,3 +32,12 @@ def test_tool_lists_the_tools_reads_standard_input_and_syncs_a_write(fleet, lapt
     done = laptop.run("tool", "note_add", "-", stdin=b'{"content": "buy milk"}')
     assert json.loads(done.stdout)["added"]
     assert fleet.pushed("notebook.md").endswith("| - | buy milk")
+
+
+def test_a_list_item_is_text_and_a_mistyped_option_is_not(laptop):
+    laptop.configure(backend="local", fileInbox=False)
+    for words in (["write", "List"], ["drop"], ["note", "add"], ["core", "append", "List"]):
+        laptop.run(*words, "- has milk")
+    laptop.run("core", "append", "List", "--jsno", code=2)
+    endings = [text.partition("- has milk")[0][-2:] for text in laptop.files().values()]
+    assert endings == ["t\n", "\n\n", "| ", "\n\n"]
