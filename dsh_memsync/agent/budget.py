@@ -11,7 +11,7 @@ from dsh_memsync.store.sections import heading_levels
 
 def without_marked(text: str, markers: Sequence[str]) -> str:
     """Drops each marked line with what is under it, and a heading that this leaves empty."""
-    if not any(marker in text for marker in markers):
+    if not _is_marked(text, markers):
         return text
     lines = header.split_lines(text)
     sections: list[tuple[int, list[str]]] = [(0, [])]

@@ -8,7 +8,6 @@ from dsh_memsync.agent.budget import visible, within_budget
 from dsh_memsync.agent.hits import Hit
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.errors import MemsyncError, explain
-from dsh_memsync.search.entries import Kind
 from dsh_memsync.store.editing import read_text
 from dsh_memsync.store.folder import Folder
 
@@ -71,7 +70,7 @@ def build_prompt(access: Access, core: str | None = None) -> Prompt:
 
 def _recent(access: Access) -> str:
     try:
-        entries, _ = access.ask(lambda tables: tables.newest(Kind.NOTE, access.config.recent_limit))
+        entries, _ = access.ask(lambda tables: tables.newest_notes(access.config.recent_limit))
     except (MemsyncError, OSError) as error:
         return f"({explain(error)})"
     return "\n".join(Hit(entry).render() for entry in entries)

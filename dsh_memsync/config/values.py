@@ -7,7 +7,6 @@ arrive as text, and the key's schema says what to read them as.
 import functools
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,17 +14,13 @@ import fastjsonschema
 
 from dsh_memsync.config.keys import BLOCKS, KEYS
 from dsh_memsync.errors import ConfigError
+from dsh_memsync.spelling import fold
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def _plain(word: str) -> str:
-    """Chinese input methods type full-width letters and digits."""
-    return unicodedata.normalize("NFKC", word).casefold()
-
-
 def _folded(name: str) -> str:
-    return re.sub(r"[-_\s]", "", _plain(name))
+    return re.sub(r"[-_\s]", "", fold(name))
 
 
 _SPELLINGS = {_folded(name): name for name in (*KEYS, *BLOCKS)}
@@ -75,7 +70,7 @@ def _read_as(schema: Mapping[str, Any], typed: Any) -> Any:
     if not isinstance(typed, str):
         return typed
     text = typed.strip()
-    word = _plain(text)
+    word = fold(text)
     if "boolean" in kind:
         return _TRUTHS.get(word, word)
     if kind in ("integer", "number"):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.search.entries import Entry, Kind, id_of
 from dsh_memsync.search.tables import Tables
-from dsh_memsync.search.tokens import fold
+from dsh_memsync.spelling import fold
 from dsh_memsync.store.header import one_line
 
 _STAMP = re.compile(r".*?\d{8}-\d{6}-")

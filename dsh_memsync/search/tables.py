@@ -10,7 +10,8 @@ from typing import Any
 
 from dsh_memsync.search.entries import Entry, Kind
 from dsh_memsync.search.passages import Fields
-from dsh_memsync.search.tokens import fold, terms
+from dsh_memsync.search.tokens import terms
+from dsh_memsync.spelling import fold
 
 # Raise the number when the tables, the terms or the reading of a file change.
 FILE_NAME = "search-1.sqlite"
@@ -126,10 +127,10 @@ class Tables:
         row = self._sql("SELECT title, tags, body FROM texts WHERE rowid = ?", (number,)).fetchone()
         return row[0].split(), row[1].split(), row[2].split()
 
-    def newest(self, kind: Kind, limit: int, tag: str | None = None) -> tuple[list[Entry], int]:
+    def newest_notes(self, limit: int, tag: str | None = None) -> tuple[list[Entry], int]:
         """Also returns how many there are."""
         condition = "kind = :kind" + (f" AND number {_HAS_TAG}" if tag else "")
-        values = {"kind": kind, "tag": _tag_key(tag or "")}
+        values = {"kind": Kind.NOTE, "tag": _tag_key(tag or "")}
         total = self._sql(f"SELECT count(*) FROM entries WHERE {condition}", values).fetchone()[0]
         order = "ORDER BY created DESC, number DESC LIMIT :limit"
         return self._entries(f"{condition} {order}", **values, limit=min(limit, total)), total

@@ -4,11 +4,11 @@ import functools
 import operator
 import re
 import threading
-import unicodedata
 
 import snowballstemmer
 
 from dsh_memsync.search.irregular import BASE_FORMS
+from dsh_memsync.spelling import fold
 
 _CJK = "\u3005\u3007\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff"
 _CJK += "\U00020000-\U0003134f"
@@ -18,10 +18,6 @@ _LONGEST_WORD = 64
 
 _stemmer = snowballstemmer.stemmer("english")
 _stemmer_lock = threading.Lock()
-
-
-def fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def pieces(text: str) -> list[tuple[str, str]]:

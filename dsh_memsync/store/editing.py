@@ -18,10 +18,10 @@ from dsh_memsync.store.writes import record_write
 
 def read_text(folder: Folder, path: str) -> str | None:
     """None when no file is there."""
-    return _decoded(folder, path, folder.read_bytes(path))
+    return decoded(folder, path, folder.read_bytes(path))
 
 
-def _decoded(folder: Folder, path: str, data: bytes | None) -> str | None:
+def decoded(folder: Folder, path: str, data: bytes | None) -> str | None:
     text = None if data is None else notes.decode(data)
     if data is not None and text is None:
         raise MemsyncError(f"{folder.root / path} is not UTF-8, so it is left as it is. Save it as UTF-8.")
@@ -44,7 +44,7 @@ class Edit:
         return self._seen[path]
 
     def read(self, path: str) -> str | None:
-        return _decoded(self._folder, path, self._bytes(path))
+        return decoded(self._folder, path, self._bytes(path))
 
     def read_if_text(self, path: str) -> str | None:
         data = self._bytes(path)

@@ -22,6 +22,11 @@ def split_lines(text: str) -> list[str]:
     return _LINE.findall(text)
 
 
+def file_lines(text: str) -> list[str]:
+    """The same for a whole file, whose BOM is no part of its first line."""
+    return split_lines(text.removeprefix(BOM))
+
+
 def newline_of(text: str) -> str:
     found = re.search(r"\r\n|\r|\n", text)
     return found.group() if found else "\n"

@@ -37,6 +37,11 @@ def numbered(path: str) -> Iterator[str]:
         yield f"{stem}-{number}.{suffix}"
 
 
+def note_paths(title: str, now: datetime) -> Iterator[str]:
+    """The names that a new note tries, in order."""
+    return numbered(f"notes/{stamp(now)}-{slug(title)}.md")
+
+
 def stem_of(path: str) -> str:
     return path.rpartition("/")[2].rpartition(".")[0]
 

@@ -35,13 +35,11 @@ def parse_line(text: str) -> Line:
     return Line("", NO_TAG, text.strip())
 
 
-def physical_lines(text: str) -> list[str]:
-    return header.split_lines(text.removeprefix(header.BOM))
-
-
 def parse(text: str) -> dict[int, Line]:
     """The notes by line number, from 1. A blank line has a number and is no note."""
-    return {number: parse_line(line) for number, line in enumerate(physical_lines(text), 1) if line.strip()}
+    return {
+        number: parse_line(line) for number, line in enumerate(header.file_lines(text), 1) if line.strip()
+    }
 
 
 def new_line(content: str, tag: str, time: str) -> Line:
@@ -65,6 +63,6 @@ def with_lines(text: str, lines: Iterable[Line]) -> str:
 
 
 def without_line(text: str, number: int) -> str:
-    lines = physical_lines(text)
+    lines = header.file_lines(text)
     del lines[number - 1]
     return header.bom_of(text) + "".join(lines)

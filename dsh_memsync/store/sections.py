@@ -1,9 +1,9 @@
 """Edits to the `## ` sections of core memory or a topic. Other lines keep their bytes. Pure."""
 
-import unicodedata
 from collections.abc import Iterator
 
 from dsh_memsync.errors import NotFoundError, UsageError, name_some
+from dsh_memsync.spelling import fold
 from dsh_memsync.store import header
 from dsh_memsync.store.notes import clean_body
 from dsh_memsync.store.outline import atoms, heading_level, in_code, leaves_fence_open
@@ -18,7 +18,7 @@ def name_of(heading: str) -> str:
 
 
 def _key(heading: str) -> str:
-    return unicodedata.normalize("NFKC", name_of(heading)).casefold()
+    return fold(name_of(heading))
 
 
 def heading_levels(lines: list[str]) -> list[int]:
@@ -32,7 +32,7 @@ class Sections:
         # What precedes the first heading, then each heading of level 1 or 2 with its lines.
         self._parts: list[list[str]] = [[]]
         self._named: dict[str, list[str]] = {}
-        lines = header.split_lines(text.removeprefix(header.BOM))
+        lines = header.file_lines(text)
         for line, level in zip(lines, heading_levels(lines), strict=True):
             if 0 < level <= _LEVEL:
                 self._parts.append([])
@@ -97,7 +97,7 @@ def section_body(name: str, text: str) -> str:
 
 def with_new_lines(text: str, addition: str) -> str:
     """Adds what `text` does not hold yet. Lines under a `## ` heading go into that section."""
-    known = {_fact(atom) for atom in atoms(header.split_lines(text.removeprefix(header.BOM)))}
+    known = {_fact(atom) for atom in atoms(header.file_lines(text))}
     sections = Sections(text)
     for name, passages in _groups(addition):
         new = []

@@ -58,9 +58,9 @@ def as_drop(path: str, before: str, after: str) -> bytes | None:
 
 
 def _lines_only_in(text: str, other: str) -> str:
-    known = Counter(line.strip() for line in header.split_lines(other.removeprefix(header.BOM)))
+    known = Counter(line.strip() for line in header.file_lines(other))
     found: list[str] = []
-    for line in header.split_lines(text.removeprefix(header.BOM)):
+    for line in header.file_lines(text):
         known[line.strip()] -= 1
         if known[line.strip()] < 0 or (not line.strip() and found and found[-1].strip()):
             found.append(line.rstrip("\r\n"))

@@ -7,7 +7,7 @@ from datetime import datetime
 from dsh_memsync.store import header, notes, topics
 from dsh_memsync.store.catalog import Catalog
 from dsh_memsync.store.dates import format_date, normal_date
-from dsh_memsync.store.names import numbered, printable, slug, stamp, stem_of
+from dsh_memsync.store.names import note_paths, numbered, printable, slug, stem_of
 from dsh_memsync.store.scope import DONE
 from dsh_memsync.sync.merge import Sides, merge_markdown, twins
 
@@ -108,7 +108,7 @@ class _Filer:
 
     def _add_note(self, path: str, drop: header.Document, source: str) -> None:
         title = notes.title_of(path, drop)
-        names = numbered(f"notes/{stamp(self._now)}-{slug(title)}.md")
+        names = note_paths(title, self._now)
         note = next(name for name in names if not any(map(self._exists, twins(name))))
         keys = {
             "id": stem_of(note),

@@ -94,9 +94,9 @@ def _flow_span(owner: yaml.SequenceNode, item: yaml.Node) -> tuple[int, int]:
     at = owner.value.index(item)
     if at:
         return owner.value[at - 1].end_mark.index, item.end_mark.index
-    return item.start_mark.index, owner.value[1].start_mark.index if owner.value[
-        1:
-    ] else owner.end_mark.index - 1
+    if len(owner.value) > 1:
+        return item.start_mark.index, owner.value[1].start_mark.index
+    return item.start_mark.index, owner.end_mark.index - 1
 
 
 def _block_span(text: str, item: yaml.Node) -> tuple[int, int]:

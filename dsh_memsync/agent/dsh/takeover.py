@@ -11,7 +11,7 @@ from dsh_memsync.config.edit import check_values, given_values
 from dsh_memsync.config.keys import BLOCKS, KEYS
 from dsh_memsync.config.values import known_name
 from dsh_memsync.errors import ConfigError
-from dsh_memsync.search.tokens import fold
+from dsh_memsync.spelling import fold
 
 # With no configuration of our own, we must not use another folder than theirs, or push what they would not.
 _GUARDS = ("dir", "role", "readOnly", "backend", "autoPush")

@@ -20,10 +20,10 @@ from dsh_memsync.agent.tools.tool import (
 )
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.search.snippets import snippet
-from dsh_memsync.search.tokens import fold
+from dsh_memsync.spelling import fold
 from dsh_memsync.store import header, inbox, notes, paths, topics
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.editing import editing, read_text
+from dsh_memsync.store.editing import decoded, editing
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import stem_of
 from dsh_memsync.store.scope import ARCHIVE, is_never
@@ -63,7 +63,7 @@ def _read(folder: Folder, typed: str) -> Result:
         raise NotFoundError(f"There is no file {path} in the memory. op list shows the files.")
     if inbox.is_transcript(path, data):
         raise UsageError(f"{path} is a transcript, which no tool reads.")
-    return Result(read_text(folder, path) or "")
+    return Result(decoded(folder, path, data) or "")
 
 
 def _list(folder: Folder, prefix: str) -> Result:
@@ -78,9 +78,8 @@ def _list(folder: Folder, prefix: str) -> Result:
             topic = header.parse(text)
             about = (topic.value("name") or stem_of(path), topic.value("type"), f"{len(text.encode())} B")
             lines.append(" — ".join(filter(None, (path, *about, topic.value("description")))))
-    more = [f"There are {len(lines) - _MOST_LISTED} more. Give a prefix as path."] * (
-        len(lines) > _MOST_LISTED
-    )
+    left_out = len(lines) - _MOST_LISTED
+    more = [f"There are {left_out} more. Give a prefix as path."] if left_out > 0 else []
     return Result("\n".join(lines[:_MOST_LISTED] + more) or "No file matches.")
 
 

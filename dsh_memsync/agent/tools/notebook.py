@@ -16,17 +16,14 @@ from dsh_memsync.agent.tools.tool import (
     stays_in_history,
 )
 from dsh_memsync.errors import MemsyncError, NotFoundError
-from dsh_memsync.search.tokens import fold
+from dsh_memsync.spelling import fold
 from dsh_memsync.store import notebook
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.editing import editing, read_text
+from dsh_memsync.store.header import file_lines
 from dsh_memsync.store.scope import NOTEBOOK
 
 _MOST = 200
-
-
-def _result(*, wrote: bool = False, **fields: Any) -> Result:
-    return json_result(fields, wrote=wrote)
 
 
 def _lines(access: Access) -> dict[int, notebook.Line]:
@@ -50,18 +47,18 @@ def _add(access: Access, content: str, tag: str = "") -> Result:
         lines = notebook.parse(text)
         number = next((number for number, line in lines.items() if line.key == new.key), 0)
         if added := not number:
-            number = len(notebook.physical_lines(text)) + 1
+            number = len(file_lines(text)) + 1
             lines[number] = new
             edit.write(NOTEBOOK, notebook.with_lines(text, [new]))
     access.shown_lines[number] = lines[number]
     said = f"Added as line {number}." if added else f"Not added: line {number} has the same content and tag."
     message = f"{said} The notebook has {len(lines)} in all."
-    return _result(added=added, line=number, total=len(lines), message=message, wrote=added)
+    return json_result(added=added, line=number, total=len(lines), message=message, wrote=added)
 
 
 def _list(access: Access, limit: int = 20) -> Result:
     lines = _lines(access)
-    return _result(total=len(lines), **_show(access, lines, limit))
+    return json_result(total=len(lines), **_show(access, lines, limit))
 
 
 def _search(access: Access, query: str, limit: int = 20) -> Result:
@@ -71,13 +68,13 @@ def _search(access: Access, query: str, limit: int = 20) -> Result:
         for number, line in _lines(access).items()
         if wanted in fold(line.content) or (line.tag != notebook.NO_TAG and wanted in fold(line.tag))
     }
-    return _result(matched=len(lines), **_show(access, lines, limit))
+    return json_result(matched=len(lines), **_show(access, lines, limit))
 
 
 def _delete(access: Access, index: int) -> Result:
     with editing(access.folder, "note_delete") as edit:
         text = edit.read(NOTEBOOK) or ""
-        lines, last = notebook.parse(text), len(notebook.physical_lines(text))
+        lines, last = notebook.parse(text), len(file_lines(text))
         if index not in lines:
             why = "is blank" if index <= last else f"is out of range: the notebook has {last}"
             raise NotFoundError(f"Line {index} {why}. Nothing was deleted. note_list shows the numbers.")
@@ -89,7 +86,7 @@ def _delete(access: Access, index: int) -> Result:
             )
         edit.write(NOTEBOOK, notebook.without_line(text, index))
     message = f"Deleted line {index}. The notebook has {len(lines)} in all.{stays_in_history(access.config)}"
-    return _result(deleted=True, line=index, **vars(line), total=len(lines), message=message, wrote=True)
+    return json_result(deleted=True, line=index, **vars(line), total=len(lines), message=message, wrote=True)
 
 
 _LIMIT = f"limit: default 20, at most {_MOST}."

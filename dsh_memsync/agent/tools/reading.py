@@ -22,11 +22,10 @@ def _search(access: Access, query: str, limit: int = 8, tag: str = "") -> Result
 
     def ranked(tables: Tables) -> tuple[list[Entry], list[str]]:
         if not query.strip():
-            return tables.newest(Kind.NOTE, limit, tag)[0], []
+            return tables.newest_notes(limit, tag)[0], []
         terms = terms_for(tables, query)
-        return [tables.entry(number) for number, _ in rank(tables, terms, limit, tag)], [
-            t.text for t in terms
-        ]
+        best = [tables.entry(number) for number, _ in rank(tables, terms, limit, tag)]
+        return best, [term.text for term in terms]
 
     entries, terms = access.ask(ranked)
     hits = [with_snippet(access.folder, entry, terms) for entry in entries]
@@ -36,18 +35,18 @@ def _search(access: Access, query: str, limit: int = 8, tag: str = "") -> Result
 
 def _read(access: Access, id: str) -> Result:
     entry = access.ask(lambda tables: find(tables, id))
-    text = read_text(access.folder, entry.path)
-    if text is None:
-        raise NotFoundError(f"[{entry.id}] has just been moved or deleted. Search again.")
+    text: str | None
     if entry.kind is Kind.LINE:
         text = notebook.Line(entry.created, "".join(entry.tags) or notebook.NO_TAG, entry.title).render()
+    elif (text := read_text(access.folder, entry.path)) is None:
+        raise NotFoundError(f"[{entry.id}] has just been moved or deleted. Search again.")
     notice = "\n(This note is archived.)" if entry.kind is Kind.ARCHIVED else ""
     return Result(text + notice, Hit(entry).as_json() | {"text": text})
 
 
 def _list(access: Access, limit: int = 20, tag: str = "") -> Result:
     tag = tag.strip()
-    entries, total = access.ask(lambda tables: tables.newest(Kind.NOTE, min(limit, _MOST_LISTED), tag))
+    entries, total = access.ask(lambda tables: tables.newest_notes(min(limit, _MOST_LISTED), tag))
     head = count(total, "note") + (f" tagged {tag}" if tag else "")
     head += (
         f", of which these are the newest {len(entries)}:" if total > len(entries) else ":" if total else "."

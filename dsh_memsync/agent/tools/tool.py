@@ -58,10 +58,10 @@ class Result:
             return self
         if not self.is_json:
             return replace(self, text=f"{self.text}\nWarning: {warning}")
-        return json_result(self.data | {"message": f"{self.data['message']} {warning}"}, wrote=self.wrote)
+        return json_result(**self.data | {"message": f"{self.data['message']} {warning}"}, wrote=self.wrote)
 
 
-def json_result(fields: dict[str, Any], *, wrote: bool = False) -> Result:
+def json_result(*, wrote: bool = False, **fields: Any) -> Result:
     return Result(json.dumps(fields, ensure_ascii=False), fields, wrote, is_json=True)
 
 

@@ -25,8 +25,9 @@ from dsh_memsync.store import header, notes
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.drops import leave_drop
 from dsh_memsync.store.editing import Edit, editing
-from dsh_memsync.store.names import numbered, slug, stamp
+from dsh_memsync.store.names import note_paths
 from dsh_memsync.store.scope import ARCHIVE, DONE
+from dsh_memsync.sync.merge import twins
 
 _NOTES = (Kind.NOTE, Kind.ARCHIVED)
 _OTHER_WAYS = {
@@ -60,7 +61,7 @@ def _related(access: Access, names: Sequence[str]) -> str:
 
 
 def _archive(edit: Edit, path: str) -> str:
-    return path if path.startswith(ARCHIVE) else edit.move(path, ARCHIVE + path.removeprefix("notes/"))
+    return path if path.startswith(ARCHIVE) else edit.move(path, twins(path)[-1])
 
 
 def _supersede(edit: Edit, old: Entry | None, new_id: str, now: datetime) -> list[str]:
@@ -93,8 +94,7 @@ def _write(
     links = {"related": _related(access, related), "supersedes": _link_to(old) if old else ""}
     similar = _similar(access, title, content, old)
     with editing(access.folder, "memory_write") as edit:
-        names = numbered(f"notes/{stamp(now)}-{slug(title)}.md")
-        path = next(p for p in names if edit.is_free(p) and edit.is_free(ARCHIVE + p.removeprefix("notes/")))
+        path = next(name for name in note_paths(title, now) if all(map(edit.is_free, twins(name))))
         keys = {"id": id_of(path), "title": title, "tags": header.join_items(tags)}
         keys |= dict.fromkeys(("created", "updated"), format_date(now))
         edit.write(path, notes.compose(keys | {k: v for k, v in links.items() if v}, content).decode())
