@@ -42,6 +42,11 @@ maxPushesPerMinute: 6
 # How long the remote may stay silent. A transfer that shows progress may take longer.
 gitTimeoutSeconds: 60
 
+# A file over this size is held: it stays on this device, and `status` names it. 1 MB is 1,048,576 bytes.
+maxFileMB: 10
+# Hold a file whose new text looks like a secret, and make the tools refuse such text.
+secretScan: true
+
 # auto commits index.json only where the repository already tracks it.
 trackIndex: auto
 # Patterns as in .gitignore. include adds files to what syncs; exclude stops files in both directions.
@@ -77,8 +82,6 @@ staleMinutes: 0
 
 # The keys from here on are checked, and this version does not act on them.
 
-maxFileMB: 10
-secretScan: true
 capture:
   enabled: false
   maxChars: 1500

@@ -1,7 +1,10 @@
 """One class per failure, each with its exit code. A message says what happened, where, and what to run."""
 
 import contextlib
+import errno
 import os
+import re
+import shlex
 import traceback
 from collections.abc import Iterator
 
@@ -29,6 +32,10 @@ class NotFoundError(MemsyncError):
 
 class RoleError(MemsyncError):
     """This device's role does not allow the request."""
+
+
+class SecretError(MemsyncError):
+    """A tool was asked to store a likely secret."""
 
 
 class BusyError(MemsyncError):
@@ -61,6 +68,14 @@ class PausedError(DecisionError):
     pass
 
 
+class UnfinishedError(PausedError):
+    """A person or another tool is in the middle of something in the repository."""
+
+
+class StoppedError(PausedError):
+    """A pause that only a cycle can see, so `status` takes it from the record of the last one."""
+
+
 class ConflictError(DecisionError):
     def __init__(self, paths: tuple[str, ...]) -> None:
         super().__init__(
@@ -75,12 +90,27 @@ def name_some(names: tuple[str, ...] | list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
+def shell_word(text: str) -> str:
+    """For a command in a message, which people paste."""
+    text = f"./{text}" if text.startswith("-") else text
+    return text if re.fullmatch(r"[\w./:+-]+", text) else shlex.quote(text)
+
+
+def disk_trouble(problem: str, place: object) -> MemsyncError:
+    return MemsyncError(
+        f"{problem} at {place}. Every file is as it was. Free some space or make the disk writable; a "
+        "running daemon then goes on by itself, and otherwise run the command again."
+    )
+
+
 def explain(error: Exception) -> MemsyncError:
     """Converts any exception, once, at the boundary where a person or an agent will read it."""
     if isinstance(error, MemsyncError):
         return error
     if os.environ.get("DSH_MEMSYNC_DEBUG"):
         traceback.print_exception(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+        return disk_trouble(str(error.strerror), error.filename or "the memory folder")
     if isinstance(error, OSError):
         where = f" at {error.filename}" if error.filename else ""
         return MemsyncError(f"{error.strerror or error}{where}. Fix that, then run the command again.")

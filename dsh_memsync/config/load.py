@@ -149,6 +149,8 @@ def build(source: Source, values: dict[str, Any], warnings: list[str]) -> Config
         idle_poll_seconds=values["idlePollSeconds"],
         max_pushes_per_minute=values["maxPushesPerMinute"],
         git_timeout_seconds=values["gitTimeoutSeconds"],
+        max_file_bytes=int(values["maxFileMB"] * 2**20),
+        secret_scan=values["secretScan"],
         track_index=None if values["trackIndex"] == "auto" else values["trackIndex"],
         include=tuple(values["include"]),
         exclude=tuple(values["exclude"]),

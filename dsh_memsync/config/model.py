@@ -69,6 +69,8 @@ class Config:
     idle_poll_seconds: float
     max_pushes_per_minute: int
     git_timeout_seconds: float
+    max_file_bytes: int
+    secret_scan: bool
     track_index: bool | None
     """None is `auto`."""
     include: tuple[str, ...]
