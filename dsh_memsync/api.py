@@ -41,7 +41,8 @@ class Memory:
 
     def sync(self) -> dict[str, Any]:
         """Commits, pulls and pushes. Returns what `dsh-memsync status --json` prints afterwards."""
-        from dsh_memsync.sync.cycle import Request, sync_once
+        from dsh_memsync.sync.cycle import sync_once
+        from dsh_memsync.sync.request import Request
         from dsh_memsync.sync.status import read_status
 
         with explained():

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import stat
 import sys
 import uuid
@@ -10,6 +11,7 @@ from pathlib import Path
 
 # Past this many files, one flush of the whole disk is quicker than a flush per file.
 _FLUSH_ALL_ABOVE = 200
+_LEAST_FREE_BYTES = 65536
 
 
 def write_file(path: Path, data: bytes, mode: int | None = None, scratch: Path | None = None) -> None:
@@ -59,3 +61,8 @@ def flush_folders(folders: Iterable[Path]) -> None:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def is_full(place: Path) -> bool:
+    """Not every program says so when that is why it failed, and nothing can be recorded then."""
+    return shutil.disk_usage(place).free < _LEAST_FREE_BYTES

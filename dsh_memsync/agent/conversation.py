@@ -15,10 +15,11 @@ from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.prompt import build_prompt, visible_text
 from dsh_memsync.agent.recalling import recalled, render_recalled
 from dsh_memsync.agent.tools import offered
-from dsh_memsync.errors import MemsyncError, explain
+from dsh_memsync.errors import MemsyncError, PausedError, explain
 from dsh_memsync.search.tables import Tables
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.presence import make_state
 from dsh_memsync.store.state import read_record, write_record
 
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -35,6 +36,9 @@ class Conversation:
     generation: str = ""
     """Of the memory, at the last message."""
     quiet_messages: int = 0
+
+
+_unsaved: dict[Path, Conversation] = {}
 
 
 def _lines(core: str) -> list[str]:
@@ -94,13 +98,19 @@ def _file(folder: Folder, name: str) -> Path:
 
 
 def load(folder: Folder, name: str) -> Conversation | None:
-    return read_record(_file(folder, name), Conversation)
+    file = _file(folder, name)
+    return _unsaved.get(file) or read_record(file, Conversation)
 
 
 def save(folder: Folder, name: str, conversation: Conversation) -> None:
-    """On a full or read-only disk the model still gets its text, at the price of hearing some twice."""
-    with contextlib.suppress(OSError):
-        write_record(_file(folder, name), vars(conversation))
+    """While the folder is missing, or its disk is full or read-only, this process remembers instead."""
+    file = _file(folder, name)
+    _unsaved[file] = conversation
+    with contextlib.suppress(PausedError, OSError):
+        make_state(folder)
+        file.parent.mkdir(exist_ok=True)
+        write_record(file, vars(conversation))
+        _unsaved.pop(file, None)
 
 
 def forget_old(folder: Folder) -> None:

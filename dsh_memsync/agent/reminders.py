@@ -10,6 +10,7 @@ from dsh_memsync.store.dates import parse_date
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.header import shorten
 from dsh_memsync.store.locks import daemon_pid
+from dsh_memsync.store.presence import is_gone, missing
 from dsh_memsync.store.survey import drops_in
 from dsh_memsync.sync.decisions import read_decisions
 from dsh_memsync.sync.describe import decisions
@@ -39,6 +40,8 @@ def time_to_save(config: Config, tools: Collection[str], quiet_messages: int) ->
 
 def notices(folder: Folder, now: datetime) -> dict[str, str]:
     """By key. It reads what the last cycle left, and runs no git."""
+    if is_gone(folder):
+        return {"gone": f"Tell the user that memory is not available: {missing(folder.root)}"}
     health = read_health(folder)
     found = {line: f"Tell the user about this. {line}" for line in decisions(read_decisions(folder))}
     if health.keeps_failing:

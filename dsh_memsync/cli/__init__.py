@@ -6,7 +6,7 @@ import sys
 import click
 
 from dsh_memsync import __version__
-from dsh_memsync.cli import agent, config, connect, memory, notes, service, setup, sync
+from dsh_memsync.cli import agent, config, connect, memory, notes, recover, service, setup, sync
 from dsh_memsync.cli.options import location_options
 from dsh_memsync.cli.terminal import prepare_terminal
 from dsh_memsync.errors import explain
@@ -29,7 +29,15 @@ def _add_location_options(command: click.Command) -> None:
         _add_location_options(inner)
 
 
-_GROUPS = (setup.COMMANDS, sync.COMMANDS, memory.COMMANDS, notes.COMMANDS, agent.COMMANDS, connect.COMMANDS)
+_GROUPS = (
+    setup.COMMANDS,
+    sync.COMMANDS,
+    recover.COMMANDS,
+    memory.COMMANDS,
+    notes.COMMANDS,
+    agent.COMMANDS,
+    connect.COMMANDS,
+)
 for _command in itertools.chain(*_GROUPS, (config.config, service.service)):
     commands.add_command(_command)
 _add_location_options(commands)

@@ -41,14 +41,16 @@ def drop(text: tuple[str, ...], title: str | None, tags: tuple[str, ...], as_jso
 def reindex(as_json: bool) -> None:
     """Read every note again: build the search index afresh, and index.json if it is wrong."""
     from dsh_memsync.store.locks import write_lock
+    from dsh_memsync.store.presence import require_here
     from dsh_memsync.store.survey import heal_index
     from dsh_memsync.sync.describe import count
 
     with opened() as access:
         folder = access.folder
+        require_here(folder)
         if not folder.root.is_dir():
             raise UsageError(f"{folder.root} does not exist. Run `dsh-memsync init`, or check --dir.")
-        with write_lock(folder.state):
+        with write_lock(folder):
             found = heal_index(folder, afresh=True)
         access.index.rebuild()
     if as_json:

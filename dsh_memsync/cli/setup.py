@@ -1,11 +1,14 @@
 """`init` and `run`."""
 
+import sys
+
 import click
 
 from dsh_memsync.cli.options import current_source
 from dsh_memsync.cli.sync import report_cycle
 from dsh_memsync.cli.terminal import Progress, say
 from dsh_memsync.config import Config
+from dsh_memsync.errors import UnfinishedError
 
 
 @click.command()
@@ -18,8 +21,10 @@ def init(remote: str | None, role: str | None, device: str | None) -> None:
     REMOTE is any git URL or path. A new name in an existing folder becomes a bare repository. Notes that
     are already in the folder or on the remote are joined, and none is lost.
     """
-    from dsh_memsync.sync.cycle import Request
+    from dsh_memsync.store.folder import Folder
     from dsh_memsync.sync.join import configure
+    from dsh_memsync.sync.request import Request
+    from dsh_memsync.sync.rescue import rescue
 
     typed = {key: text for key, text in {"remote": remote, "role": role, "device": device}.items() if text}
     with Progress() as progress:
@@ -27,7 +32,15 @@ def init(remote: str | None, role: str | None, device: str | None) -> None:
     if created:
         say(f"Created the bare repository {config.remote}.")
     say(_summary(config))
-    report_cycle(config, Request(), as_json=False, quiet_seconds=0)
+    try:
+        report_cycle(config, Request(), as_json=False, quiet_seconds=0)
+    except UnfinishedError as error:
+        if not (sys.stdin.isatty() and click.confirm(f"{error}\nDo that now?")):
+            raise
+        with Progress() as progress:
+            done = rescue(Folder(config), progress)
+        say(done)
+        report_cycle(config, Request(), as_json=False, quiet_seconds=0)
     say("To keep it in sync, run `dsh-memsync service install`, or `dsh-memsync run` in a terminal.")
     say("To give it to your agent, run `dsh-memsync connect dsh|claude-code|codex`.")
 

@@ -13,19 +13,22 @@ from dsh_memsync.daemon.reload import LiveConfig
 from dsh_memsync.daemon.report import log_path, report_first_cycle
 from dsh_memsync.daemon.schedule import RESCAN_SECONDS, CycleDue, Schedule
 from dsh_memsync.daemon.stillness import Stillness
-from dsh_memsync.daemon.watcher import Hint, Watcher
-from dsh_memsync.errors import MemsyncError
+from dsh_memsync.daemon.watcher import RAISE_LIMITS, Hint, Watcher
+from dsh_memsync.errors import MemsyncError, PausedError, explain
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import daemon_lock, daemon_pid, lost_daemon_lock, run_lock
 from dsh_memsync.store.notices import post_notices
+from dsh_memsync.store.presence import make_state
 from dsh_memsync.store.swap import GRACE_SECONDS, Swapper
 from dsh_memsync.store.writes import record_write
-from dsh_memsync.sync.cycle import Outcome, Request, run_cycle
+from dsh_memsync.sync.cycle import run_cycle, tidy
 from dsh_memsync.sync.remote import Remote
+from dsh_memsync.sync.request import Outcome, Request
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 5.0
+_SECONDS_BETWEEN_LOOKS = 1.0
 # A wait that overruns by this much, or a wall clock that jumps as far, means that the machine slept.
 _SLEPT_SECONDS = 3.0
 
@@ -34,14 +37,25 @@ def run_daemon(source: Source, git_bin: str | None = None) -> None:
     """Returns when a signal asks it to stop."""
     live, control = LiveConfig(source, git_bin), Control(Notifier(os.environ))
     on_stop_signals(control.stop)
+    said = ""
     while not control.stopping:
-        folder = Folder(live.current)
-        folder.state.mkdir(parents=True, exist_ok=True)
-        with run_lock(folder.state), contextlib.suppress(OutOfTime):
-            if daemon_pid(folder.state):
-                record_write(folder, "edit", ())  # wakes the stand-in, which then sees our lock
-            with daemon_lock(folder.state, control.waiting), logging_to(log_path(live.current), echo=True):
-                Loop(live, control).run()
+        try:
+            _serve(live, control)
+        except (PausedError, OSError) as error:  # the folder has gone, or its disk takes no lock and no log
+            if said != (said := str(explain(error))):
+                log.error("%s", said)
+            control.notifier.ready()
+            control.collect(_SECONDS_BETWEEN_LOOKS)
+            live.refresh()
+
+
+def _serve(live: LiveConfig, control: Control) -> None:
+    folder = Folder(live.current)
+    with run_lock(make_state(folder)), contextlib.suppress(OutOfTime):
+        if daemon_pid(folder.state):
+            record_write(folder, "edit", ())  # wakes the stand-in, which then sees our lock
+        with daemon_lock(folder.state, control.waiting), logging_to(log_path(live.current), echo=True):
+            Loop(live, control).run()
 
 
 class Loop:
@@ -113,6 +127,8 @@ class Loop:
             if time.monotonic() >= self._rewatch_at:
                 self._watch()
             self._cycle(due)
+        elif self._schedule.take_repack(time.monotonic()):
+            tidy(self._folder, self._control)
 
     def _watch(self) -> None:
         before = self._watcher.problem
@@ -121,10 +137,7 @@ class Loop:
             self._schedule.remote_stirred(time.monotonic())  # it may have moved while nothing watched
         problem = self._watcher.problem
         self._rewatch_at = time.monotonic() + RESCAN_SECONDS if problem else float("inf")
-        notice = (
-            f"File events are not available ({problem}), so changes are found by polling. On Linux, raise "
-            "fs.inotify.max_user_watches and fs.inotify.max_user_instances with sysctl."
-        )
+        notice = f"File events are not available ({problem}), so changes are found by polling. {RAISE_LIMITS}"
         if problem and not before:
             log.warning("%s", notice)
         with contextlib.suppress(OSError):

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 from dsh_memsync.config import Config
 from dsh_memsync.errors import CredentialsError
-from dsh_memsync.sync.cycle import Outcome
+from dsh_memsync.sync.request import Outcome
 
 MOST_DEBOUNCE = 5.0
 RESCAN_SECONDS = 300.0
 MOST_BACKOFF = 60.0
 MOST_BACKOFF_WHEN_REFUSED = 900.0
 ACTIVE_SECONDS = 600.0
+IDLE_SECONDS = 20.0
+MOST_SECONDS_UNPACKED = 3600.0
 
 # Edits this close together are a stream, and one that lasts longer than the lead-in slows the commits.
 _STREAM_GAP = 1.0
@@ -35,8 +37,9 @@ class Schedule:
         """While set, the remote is left alone until then, and is then tried."""
         self._backoff = 0.0
         self._failed_at_remote = False
-        self._last_activity = self._last_cycle = now
+        self._last_activity = self._last_cycle = self._busy_since = now
         self._poll_due = math.inf
+        self._repack_due = now + IDLE_SECONDS
         self._remote_moved = False
         self._pushes: deque[float] = deque()
 
@@ -73,7 +76,14 @@ class Schedule:
         return now >= self._poll_due
 
     def next_due(self) -> float:
-        return min(self._poll_due, self._cycle_due())
+        return min(self._poll_due, self._repack_due, self._cycle_due())
+
+    def take_repack(self, now: float) -> bool:
+        """True once after each spell of activity, when it has been quiet for a while or never is."""
+        if now < self._repack_due:
+            return False
+        self._repack_due = math.inf
+        return True
 
     def _cycle_due(self) -> float:
         if self._remote_moved:
@@ -99,6 +109,8 @@ class Schedule:
         self._last_cycle = now
         if outcome.did_something:
             self._last_activity = now
+            self._busy_since = self._busy_since if self._repack_due < math.inf else now
+            self._repack_due = min(now + IDLE_SECONDS, self._busy_since + MOST_SECONDS_UNPACKED)
         if outcome.pushed and outcome.remote and not outcome.remote.local:
             self._pushes.append(now)
         if outcome.waiting:

@@ -16,9 +16,11 @@ from dsh_memsync.daemon.watcher import Hint
 from dsh_memsync.errors import explain
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import daemon_lock, daemon_pid, run_pid
+from dsh_memsync.store.presence import make_state
 from dsh_memsync.store.swap import Swapper
-from dsh_memsync.sync.cycle import Request, run_cycle
+from dsh_memsync.sync.cycle import run_cycle
 from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.request import Request
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +96,7 @@ class StandIn:
         state = Folder(self._live.current).state
         if daemon_pid(state) or self._control.must_give_way():
             return False
-        state.mkdir(parents=True, exist_ok=True)
+        make_state(Folder(self._live.current))
         log_file = log_path(self._live.current)
         with contextlib.suppress(OutOfTime), daemon_lock(state, _give_up), logging_to(log_file, echo=False):
             Loop(self._live, self._control).run()

@@ -22,6 +22,9 @@ _KINDS: list[type[events.FileSystemEvent]] = [
 ]
 # A folder can go between the look at it and the watch on it, which is no reason to give up on events.
 _TRIES = 3
+RAISE_LIMITS = (
+    "On Linux, run `sudo sysctl fs.inotify.max_user_watches=524288 fs.inotify.max_user_instances=1024`."
+)
 
 
 class Hint(enum.Enum):
@@ -85,7 +88,7 @@ class Watcher:
         self.stop()
         self._observer = observer = _new_observer()
         self._watched = {folder.root: None}
-        writes_dir(folder).mkdir(parents=True, exist_ok=True)
+        writes_dir(folder).mkdir(exist_ok=True)
         places = _places(folder, remote)
         self._watched = {place.path: _inode(place.path) for place in places}
         for place in places:

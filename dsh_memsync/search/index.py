@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from dsh_memsync.errors import MemsyncError
+from dsh_memsync.errors import disk_trouble
 from dsh_memsync.search.changes import Changes
 from dsh_memsync.search.entries import FOLDERS, Entry, kind_of, read_entries
 from dsh_memsync.search.tables import FILE_NAME, Tables
 from dsh_memsync.store import inbox
+from dsh_memsync.store.catalog import is_damage
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.presence import is_gone, make_state
 from dsh_memsync.store.scope import NOTEBOOK
 
 T = TypeVar("T")
@@ -49,16 +51,13 @@ class Index:
                 try:
                     return self._answer(question)
                 except sqlite3.DatabaseError as error:
-                    if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    if not is_damage(error):
                         raise
                     self._remove()
                     return self._answer(question)
             except sqlite3.Error as error:
                 self._close()
-                raise MemsyncError(
-                    f"The search index {self._file} cannot be used: {error}. Check the disk, then run "
-                    "`dsh-memsync reindex`."
-                ) from None
+                raise disk_trouble(f"The search index cannot be written ({error})", self._file) from None
 
     def doubt(self) -> None:
         """Makes the next answer look at every file: a network drive sends no events for others' edits."""
@@ -103,9 +102,9 @@ class Index:
         if self._tables is None or self._inode is None or self._inode != self._inode_now():
             self._close()
             # Reading must not create a missing folder.
-            exists = self._folder.root.is_dir()
+            exists = self._folder.root.is_dir() and not is_gone(self._folder)
             if exists:
-                self._folder.state.mkdir(exist_ok=True)
+                make_state(self._folder)
             self._tables = Tables(self._file if exists else ":memory:")
             self._inode = self._inode_now()
         return self._tables

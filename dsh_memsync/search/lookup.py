@@ -42,7 +42,7 @@ def _matches(tables: Tables, name: str, title: str, to_change: bool) -> Iterator
     near, name = tables.resembling(name, title), fold(name)
 
     def those(test: Callable[[str], bool]) -> list[Entry]:
-        return [entry for entry in near if any(map(test, _names(fold(entry.id))))]
+        return [entry for entry in near if any(map(test, names_of(fold(entry.id))))]
 
     yield list(dict.fromkeys([*those(name.__eq__), *(e for e in near if fold(e.title) == fold(title))]))
     if not to_change:
@@ -51,7 +51,7 @@ def _matches(tables: Tables, name: str, title: str, to_change: bool) -> Iterator
         yield those(lambda other: other.startswith(name) and not _NUMBER.fullmatch(other, len(name)))
 
 
-def _names(entry_id: str) -> tuple[str, str, str]:
+def names_of(entry_id: str) -> tuple[str, str, str]:
     """The id, its file name, and its slug."""
     file = entry_id.rpartition("/")[2]
     return entry_id, file, _STAMP.sub("", file, count=1)

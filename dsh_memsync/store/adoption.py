@@ -50,15 +50,16 @@ def _import_notebook(folder: Folder) -> None:
     record = folder.config.source.home / "memsync" / "notebook-imported.json"
     if _imported(record)[0] == version:
         return
-    with write_lock(folder.state):
+    with write_lock(folder):
         lines = notebook.parse(notes.decode(old.read_bytes()) or "").values()
         done = _imported(record)[1]
         new = {line.key: line for line in lines if _digest(line) not in done}
-        with editing(folder, _TOOL) as edit:
+        with editing(folder, _TOOL, is_new_text=False) as edit:
             text = edit.read(NOTEBOOK) or ""
             present = {line.key for line in notebook.parse(text).values()}
             if missing := [line for key, line in new.items() if key not in present]:
                 edit.write(NOTEBOOK, notebook.with_lines(text, missing))
+        record.parent.mkdir(exist_ok=True)
         write_record(record, {"version": version, "lines": sorted(done | set(map(_digest, lines)))})
 
 
@@ -81,7 +82,7 @@ def _old_topics(folder: Folder) -> Iterator[tuple[str, str]]:
 def _move_old_folders(folder: Folder) -> None:
     if not any(_old_topics(folder)):
         return
-    with editing(folder, _TOOL) as edit:
+    with editing(folder, _TOOL, is_new_text=False) as edit:
         moved = {}
         for path, kind in _old_topics(folder):
             if (text := edit.read_if_text(path)) is not None:

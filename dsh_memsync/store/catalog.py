@@ -4,6 +4,7 @@ One catalog follows the folder and another the committed tree. Either can be del
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -11,10 +12,14 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
-from dsh_memsync.errors import MemsyncError
+from dsh_memsync.errors import MemsyncError, disk_trouble
 from dsh_memsync.store import index, notes
 from dsh_memsync.store.names import printable, stem_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # The number is part of the file's name. Raise it when the tables or the reading of a note change.
 _LAYOUT = 2
@@ -30,6 +35,10 @@ _TABLES = (
 )
 
 
+class _Damaged(MemsyncError):
+    pass
+
+
 @dataclass(frozen=True)
 class Loaded:
     path: str
@@ -42,7 +51,6 @@ class Loaded:
 def open_catalog(state: Path, name: str) -> Iterator["Catalog"]:
     """Other processes wait while it is open. Nothing is written unless something changed."""
     file = state / f"{name}-{_LAYOUT}.sqlite"
-    state.mkdir(exist_ok=True)
     try:
         with contextlib.closing(sqlite3.connect(file, timeout=600, isolation_level=None)) as database:
             database.execute("BEGIN IMMEDIATE")
@@ -50,11 +58,29 @@ def open_catalog(state: Path, name: str) -> Iterator["Catalog"]:
                 database.execute(statement)
             yield Catalog(database)
             database.execute("COMMIT")
-    except sqlite3.OperationalError as error:
-        raise MemsyncError(f"The cache {file} cannot be written: {error}. Check the disk.") from None
-    except sqlite3.DatabaseError:
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise disk_trouble(f"A cache cannot be written ({error})", file) from None
         file.unlink(missing_ok=True)
-        raise MemsyncError(f"The cache {file} was damaged and is now removed. Run this again.") from None
+        raise _Damaged(f"The cache {file} is damaged again and again. Check the disk.") from None
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    """A damaged header or schema gives the general error, and damaged text gives none of SQLite's own."""
+    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in codes
+
+
+def outlasting_damage(work: Callable[P, T]) -> Callable[P, T]:
+    """For a function that opens a catalog and can be repeated. A damaged one is removed, and built afresh."""
+
+    @functools.wraps(work)
+    def repeated(*arguments: P.args, **named: P.kwargs) -> T:
+        with contextlib.suppress(_Damaged):
+            return work(*arguments, **named)
+        return work(*arguments, **named)
+
+    return repeated
 
 
 class Catalog:

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})(?:日\s*|[Tt\s]+|$)(?:(\d{1,2})(?=:))?")
 
 
-def parse_date(text: str) -> datetime | None:
+def parse_date(text: str, *, is_local: bool = False) -> datetime | None:
     """Reads any year-first spelling; 01/02/2026 is ambiguous and gives None.
 
-    A time with no zone is UTC, so that every device reads the same instant.
+    A time with no zone is UTC, so that every device reads the same instant, unless it `is_local`.
     """
     text = text.strip()
     if found := _YEAR_FIRST.match(text):
@@ -19,7 +19,7 @@ def parse_date(text: str) -> datetime | None:
         text = f"{year}-{month:0>2}-{day:0>2}" + (f"T{time}" if time else "")
     try:
         moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return moment.astimezone(UTC) if moment.tzinfo or is_local else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         return None
 

@@ -8,17 +8,19 @@ from dsh_memsync.store import inbox
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import numbered
+from dsh_memsync.store.secrets import refuse_secrets
 from dsh_memsync.store.writes import record_write
 
 
 def leave_drop(folder: Folder, text: str, title: str | None, tags: Sequence[str], now: datetime) -> str:
     title, data = inbox.compose_drop(text, title, tags)
+    refuse_secrets(folder.config, data)
     return place_drop(folder, inbox.drop_path(folder.config.device, title, now), data, "memory_inbox")
 
 
 def place_drop(folder: Folder, wanted: str, data: bytes, tool: str) -> str:
     """Returns the path that it got. Repeating a call adds no second file."""
-    with write_lock(folder.state):
+    with write_lock(folder):
         path = next(path for path in numbered(wanted) if folder.read_bytes(path) in (None, data))
         record_write(folder, tool, [path])
         write_file(folder.root / path, data, scratch=folder.scratch)

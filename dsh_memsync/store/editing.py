@@ -10,9 +10,10 @@ from dsh_memsync.errors import MemsyncError, NotFoundError, RoleError
 from dsh_memsync.store import notes
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
-from dsh_memsync.store.names import numbered, stamp
-from dsh_memsync.store.scope import TRASH
+from dsh_memsync.store.names import numbered
+from dsh_memsync.store.secrets import refuse_secrets
 from dsh_memsync.store.swap import Swapper
+from dsh_memsync.store.trash import trash_folder
 from dsh_memsync.store.writes import record_write
 
 
@@ -31,8 +32,9 @@ def decoded(folder: Folder, path: str, data: bytes | None) -> str | None:
 class Edit:
     """Collects changes. They are made in order when the `editing` block ends, and not at all if it raises."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, *, is_new_text: bool) -> None:
         self._folder = folder
+        self._is_new_text = is_new_text
         self._seen: dict[str, bytes | None] = {}
         self._steps: list[tuple[str, bytes | str]] = []
         """A path with its new content, or with where it moves to."""
@@ -59,10 +61,13 @@ class Edit:
     def is_free(self, path: str) -> bool:
         return self._bytes(path) is None and not self._folder.exists(path) and path not in self._targets
 
-    def write(self, path: str, text: str) -> None:
+    def write(self, path: str, text: str | bytes) -> None:
         """At most once for a path."""
-        if text.encode() != self._bytes(path):
-            self._steps.append((path, text.encode()))
+        data = text.encode() if isinstance(text, str) else text
+        if data != self._bytes(path):
+            if self._is_new_text:
+                refuse_secrets(self._folder.config, data, self._bytes(path))
+            self._steps.append((path, data))
 
     def move(self, path: str, wanted: str) -> str:
         """Returns the path that the file gets, since it overwrites nothing."""
@@ -74,14 +79,14 @@ class Edit:
         return target
 
     def trash(self, path: str, now: datetime) -> str:
-        return self.move(path, f"{TRASH}/{stamp(now)}-{now.microsecond // 1000:03}/{path}")
+        return self.move(path, f"{trash_folder(now)}/{path}")
 
     def _apply(self, tool: str) -> None:
         folder = self._folder
         paths = sorted({path for path, _ in self._steps} | self._targets)
         if not paths:
             return
-        record_write(folder, tool, paths)
+        record_write(folder, tool, paths, [path for path, change in self._steps if isinstance(change, str)])
         with contextlib.closing(Swapper(folder)) as swapper:
             for path, change in self._steps:
                 if isinstance(change, str):
@@ -101,11 +106,14 @@ def why_not_writable(config: Config) -> str:
 
 
 @contextlib.contextmanager
-def editing(folder: Folder, tool: str) -> Iterator[Edit]:
-    """When it ends the changes are on disk, and a running loop commits them under the name `tool`."""
+def editing(folder: Folder, tool: str, *, is_new_text: bool = True) -> Iterator[Edit]:
+    """When it ends the changes are on disk, and a running loop commits them under the name `tool`.
+
+    A secret in new text is refused. One in text that is only moved is left to the commit's guard.
+    """
     if not folder.config.writes_everything:
         raise RoleError(why_not_writable(folder.config))
-    with write_lock(folder.state):
-        edit = Edit(folder)
+    with write_lock(folder):
+        edit = Edit(folder, is_new_text=is_new_text)
         yield edit
         edit._apply(tool)

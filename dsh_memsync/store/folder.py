@@ -17,6 +17,8 @@ class Content:
     data: bytes
     mode: int
     """Permission bits."""
+    size: int
+    """Of the whole file, just before it was read."""
 
 
 def version_of(file: Path | os.DirEntry[str]) -> str | None:
@@ -51,10 +53,10 @@ class Folder:
         for part in path.split("/"):
             at = os.path.join(at, part)
             try:
-                mode = os.lstat(at).st_mode
+                found = os.lstat(at)
             except (FileNotFoundError, NotADirectoryError):
                 return None
-            if stat.S_ISLNK(mode):
+            if stat.S_ISLNK(mode := found.st_mode):
                 raise OSError(errno.ELOOP, "a symlink is never followed", at)
         if stat.S_ISDIR(mode):
             return None
@@ -62,7 +64,7 @@ class Folder:
             raise OSError(errno.EINVAL, "not a regular file", at)
         try:
             with open(at, "rb") as file:
-                return Content(file.read(most), stat.S_IMODE(mode))
+                return Content(file.read(most), stat.S_IMODE(mode), found.st_size)
         except FileNotFoundError:
             return None
 
@@ -72,6 +74,11 @@ class Folder:
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(self.root / path)
+
+    @property
+    def ignores_case(self) -> bool:
+        """As Windows, macOS and FAT do. It needs `.memsync/`."""
+        return self.exists(STATE_DIR.upper())
 
     def subfolders(self) -> list[str]:
         with os.scandir(self.root) as entries:

@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 
 from dsh_memsync.durable import write_unflushed
 from dsh_memsync.errors import BusyError
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.presence import make_state
 
 _PATIENCE_SECONDS = 600
 
@@ -40,15 +42,17 @@ def _hold(state: Path, name: str, waiting: Callable[[], None]) -> Iterator[None]
 
 
 def write_lock(
-    state: Path, waiting: Callable[[], None] = _nothing
+    folder: Folder, waiting: Callable[[], None] = _nothing
 ) -> contextlib.AbstractContextManager[None]:
     """Covers each change to the files, and never a network call. A thread may take it again."""
-    return _hold(state, "write", waiting)
+    return _hold(make_state(folder), "write", waiting)
 
 
-def sync_lock(state: Path, waiting: Callable[[], None] = _nothing) -> contextlib.AbstractContextManager[None]:
+def sync_lock(
+    folder: Folder, waiting: Callable[[], None] = _nothing
+) -> contextlib.AbstractContextManager[None]:
     """Covers one git cycle. `waiting` is called each second that another process has it."""
-    return _hold(state, "sync", waiting)
+    return _hold(make_state(folder), "sync", waiting)
 
 
 @contextlib.contextmanager

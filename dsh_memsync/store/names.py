@@ -8,6 +8,7 @@ from datetime import datetime
 
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")
 _ILLEGAL = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
+_WINDOWS_ALIAS = re.compile(r"[. ](?:/|$)|^[^/]{1,6}~\d+/")
 _MOST_BYTES = 200
 
 
@@ -21,8 +22,16 @@ def slug(text: str, fallback: str = "note") -> str:
 
 def is_portable(name: str) -> bool:
     """Whether a file name that someone chose is legal on Windows, macOS and FAT."""
-    is_device = _WINDOWS_DEVICE.fullmatch(name.partition(".")[0].strip().lower())
-    return not (is_device or _ILLEGAL.search(name)) and len(name.encode()) <= _MOST_BYTES
+    return _is_legal(name) and len(name.encode()) <= _MOST_BYTES
+
+
+def _is_legal(name: str) -> bool:
+    return not (_WINDOWS_DEVICE.fullmatch(name.partition(".")[0].strip().lower()) or _ILLEGAL.search(name))
+
+
+def is_plain_on_windows(path: str) -> bool:
+    """Whether Windows reads `path` as itself, and not as a device, a drive or another file's short name."""
+    return all(map(_is_legal, path.split("/"))) and not _WINDOWS_ALIAS.search(path)
 
 
 def stamp(now: datetime) -> str:

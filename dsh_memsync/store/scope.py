@@ -26,6 +26,8 @@ _LITTER = (
 )
 # Names that lead out of the folder or into a repository; git~1 is `.git` to Windows.
 _UNSAFE = ("", ".", "..", ".git", "git~1")
+# What Windows or macOS leave out when they look a name up: `.git.` and `.git::$INDEX_ALLOCATION` are `.git`.
+_DISGUISE = re.compile(r"(?<![. ])[. ]++(?=/|$)|::\$[^/]*|[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 # Letter case is ignored throughout, because it is on Windows and macOS: Private/ is private/ there.
 _NEVER_NAME = re.compile("|".join(map(fnmatch.translate, (*_LITTER, *_UNSAFE))), re.IGNORECASE)
@@ -47,7 +49,8 @@ class Scope(enum.Enum):
 
 
 def is_never(path: str) -> bool:
-    return bool(_NEVER_PLACE.match(path)) or any(map(_NEVER_NAME.match, re.split(r"[/\\]", path)))
+    plain = _DISGUISE.sub("", path.replace("\\", "/"))
+    return bool(_NEVER_PLACE.match(plain)) or any(map(_NEVER_NAME.match, plain.split("/")))
 
 
 def scope_of(path: str, config: Config) -> Scope:

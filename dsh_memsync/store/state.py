@@ -14,9 +14,11 @@ def read_record(path: Path, build: Callable[..., T]) -> T | None:
     """Calls `build` with the record's fields. A record that is missing or damaged gives None."""
     try:
         return build(**json.loads(path.read_bytes()))
-    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):
         return None
 
 
 def write_record(path: Path, fields: dict[str, Any]) -> None:
+    """Creates no folder: one that has just gone must stay gone."""
+    path.parent.stat()
     write_file(path, json.dumps(fields).encode())

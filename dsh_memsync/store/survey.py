@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from dsh_memsync.durable import write_file
 from dsh_memsync.store import inbox
-from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog
+from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog, outlasting_damage
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.scope import INDEX, is_never
@@ -32,6 +32,7 @@ def folder_catalog(folder: Folder, *, afresh: bool = False) -> Iterator[Catalog]
         yield catalog
 
 
+@outlasting_damage
 def heal_index(folder: Folder, *, afresh: bool = False) -> Survey:
     """Call it under the write lock."""
     with folder_catalog(folder, afresh=afresh) as catalog:
@@ -40,6 +41,13 @@ def heal_index(folder: Folder, *, afresh: bool = False) -> Survey:
         if correction is not None:
             write_file(folder.root / INDEX, correction, scratch=folder.scratch)
         return Survey(catalog.listed_count(), correction is not None, catalog.conflicts())
+
+
+@outlasting_damage
+def blocks_and_problems(folder: Folder) -> tuple[list[str], list[str]]:
+    """The files that hold a conflict block, and what is wrong with any file."""
+    with folder_catalog(folder) as catalog:
+        return catalog.conflicts(), catalog.problems()
 
 
 def drops_in(folder: Folder) -> dict[str, bytes]:

@@ -14,15 +14,20 @@ from dsh_memsync.store.state import read_record, write_record
 class Write:
     tool: str
     paths: Sequence[str]
+    removed: Sequence[str] = ()
+    """Those of `paths` that it deleted or moved away."""
 
 
 def writes_dir(folder: Folder) -> Path:
     return folder.state / "writes"
 
 
-def record_write(folder: Folder, tool: str, paths: Sequence[str]) -> None:
+def record_write(folder: Folder, tool: str, paths: Sequence[str], removed: Sequence[str] = ()) -> None:
     """Call it under the write lock that covered the change."""
-    write_record(writes_dir(folder) / f"{time.time_ns()}-{os.getpid()}.json", {"tool": tool, "paths": paths})
+    writes_dir(folder).mkdir(exist_ok=True)
+    write_record(
+        writes_dir(folder) / f"{time.time_ns()}-{os.getpid()}.json", vars(Write(tool, paths, removed))
+    )
 
 
 def pending_writes(folder: Folder) -> dict[Path, Write]:

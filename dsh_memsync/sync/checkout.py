@@ -6,11 +6,12 @@ Use it under the write lock.
 """
 
 import contextlib
+import errno
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from dsh_memsync.store.folder import Content, Folder
 from dsh_memsync.store.scope import INDEX, Scope, scope_of
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.store.swap import Swapper
+from dsh_memsync.sync.clashes import crowded_out, illegal_here, name_key
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.deferred import Deferred, read_deferred, write_deferred
 from dsh_memsync.sync.folding import fold_into, read_files
@@ -41,6 +43,8 @@ class _Step:
     """The version that the folder has, unless someone edited it."""
     new: str | None
     executable: bool
+    refusal: str | None = None
+    """Why the folder does not get it, if so."""
 
 
 @dataclass(frozen=True)
@@ -109,17 +113,26 @@ class Checkout:
                 steps.append(
                     _Step(number, path, old, new, bool(change.new and change.new.mode == EXECUTABLE))
                 )
-        return steps
+        refusals = self._refusals(steps, target, deferred)
+        return [replace(step, refusal=refusals.get(step.path)) for step in steps]
+
+    def _refusals(
+        self, steps: Sequence[_Step], target: str, deferred: Mapping[str, Deferred]
+    ) -> dict[str, str]:
+        config = self._clone.config
+        found = {step.path: _EXCLUDED for step in steps if scope_of(step.path, config) is Scope.EXCLUDED}
+        arriving = {step.path for step in steps if step.new and not step.old and step.path not in found}
+        if arriving and self._folder.ignores_case:
+            absent = arriving | {path for path, about in deferred.items() if about.base is None}
+            found |= crowded_out(arriving, self._clone.history.files(target).keys() - absent)
+        return illegal_here(arriving) | found
 
     def _file(self, step: _Step) -> Path:
         return self._stage / str(step.number)
 
-    def _is_excluded(self, step: _Step) -> bool:
-        return scope_of(step.path, self._clone.config) is Scope.EXCLUDED
-
     def _staged(self, steps: list[_Step]) -> list[_Step]:
         self._stage.mkdir(exist_ok=True)
-        writes = [step for step in steps if step.new and not self._is_excluded(step)]
+        writes = [step for step in steps if step.new and not step.refusal]
         incoming = self._clone.history.stream([step.new for step in writes if step.new])
         transcripts = set()
         for step, data in zip(self._counted(writes, "Reading"), incoming, strict=True):
@@ -139,12 +152,12 @@ class Checkout:
 
     def _carry_out(self, plan: _Plan, changes: Sequence[Change]) -> None:
         earlier = read_deferred(self._clone)
-        left = {step.path: Deferred(step.old, _EXCLUDED) for step in plan.steps if self._is_excluded(step)}
-        steps = [s for s in plan.steps if s.path not in left and (s.new is None or self._file(s).exists())]
+        left = {step.path: Deferred(step.old, step.refusal) for step in plan.steps if step.refusal}
+        steps, renamed = self._remaining([step for step in plan.steps if not step.refusal])
         found: dict[str, Content | None] = {}
         for step in steps:
             with self._deferring([step], left):
-                found[step.path] = self._read(step)
+                found[step.path] = None if step.path in renamed else self._read(step)
         steps = [step for step in steps if step.path not in left]
         edited = {identity(step.path) for step in steps if _is_edited(step, found[step.path])}
 
@@ -163,13 +176,29 @@ class Checkout:
         self._clone.index_from_history(changes)
         self._clone.move_branch(plan.target)
 
+    def _remaining(self, steps: Sequence[_Step]) -> tuple[list[_Step], set[str]]:
+        """The steps to take, and the new names under which this disk still shows an old name's file."""
+        key = name_key if self._folder.ignores_case else str
+        waiting = [step for step in steps if step.new and self._file(step).exists()]
+        # After a kill, what such a disk shows under an old name may be the new file already.
+        done = {key(step.path) for step in steps if step.new} - {key(step.path) for step in waiting}
+        deletions = [step for step in steps if step.old and not step.new and key(step.path) not in done]
+        leaving = {key(step.path) for step in deletions}
+        return deletions + waiting, {step.path for step in waiting if key(step.path) in leaving}
+
     @contextlib.contextmanager
     def _deferring(self, steps: Sequence[_Step], left: dict[str, Deferred]) -> Iterator[None]:
         """One file that cannot be written never stops the rest."""
         try:
             yield
         except OSError as error:
-            reason = f"the incoming version cannot be written: {error.strerror}. Fix that, and it syncs."
+            is_name = error.errno in (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOENT)
+            remedy = (
+                "If this disk cannot hold that name, rename it on another device."
+                if is_name
+                else "Fix that, and it syncs."
+            )
+            reason = f"the incoming version cannot be written: {error.strerror}. {remedy}"
             left |= {step.path: Deferred(step.old, reason) for step in steps}
 
     def _read(self, step: _Step) -> Content | None:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memsync.errors import PausedError
+from dsh_memsync.errors import PausedError, UnfinishedError, shell_word
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.sync.git import Git
 from dsh_memsync.sync.history import History
 from dsh_memsync.sync.objects import Change
@@ -13,12 +15,37 @@ from dsh_memsync.sync.pulse import Pulse
 
 _HALF_DONE = {
     "rebase-merge": "rebase",
+    "rebase-apply/applying": "am",
     "rebase-apply": "rebase",
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
 _TRACKING = "refs/remotes/origin/"
+RECORDS = "memsync-*.json"
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The newest commit that the remote had and that the folder has taken in."""
+
+    branch: str
+    commit: str
+
+
+def _record(git_dir: Path, name: str) -> Path:
+    return git_dir / RECORDS.replace("*", name)
+
+
+def read_shared(git_dir: Path) -> Shared | None:
+    return read_record(_record(git_dir, "shared"), Shared)
+
+
+def unfinished(problem: str, remedy: str) -> UnfinishedError:
+    return UnfinishedError(
+        f"{problem}. {remedy}; syncing then goes on. Or run `dsh-memsync doctor --fix`, which keeps every "
+        "edit and commit and goes back."
+    )
 
 
 class Clone:
@@ -33,11 +60,14 @@ class Clone:
         self.config = folder.config
         self.pulse = pulse
         self.git = Git(self.config, pulse)
+        self.git.require_usable()
         self.history = History(self.git, self.config)
         self.git_dir = folder.root / ".git"
         if not self.git_dir.is_dir():
             self.git_dir = Path(os.fsdecode(self.git.run("rev-parse", "--absolute-git-dir").out.strip()))
         listing = self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", _TRACKING)
+        if "broken" in listing.said:
+            raise self.git.failure("for-each-ref", listing)
         pairs = (os.fsdecode(line).split(" ", 1) for line in listing.out.splitlines())
         self._refs = {name: oid for oid, name in pairs}
         current = self.git.run("symbolic-ref", "-q", "HEAD", check=False).out
@@ -46,6 +76,11 @@ class Clone:
         values = {key: value for key, _, value in (os.fsdecode(item).partition("\n") for item in settings)}
         self.origin = values.get("remote.origin.url")
         self.trusts_modes = values.get("core.filemode") != "false"
+        self._shared = read_shared(self.git_dir)
+
+    def record(self, name: str) -> Path:
+        """A file for what, unlike everything in `.memsync/`, cannot be worked out again."""
+        return _record(self.git_dir, name)
 
     @property
     def head(self) -> str | None:
@@ -62,24 +97,51 @@ class Clone:
 
     @property
     def has_met_remote(self) -> bool:
-        return any(name.startswith(_TRACKING) for name in self._refs)
+        return bool(self._shared) or any(name.startswith(_TRACKING) for name in self._refs)
+
+    @property
+    def shared(self) -> str | None:
+        return self._shared.commit if self._shared and self._shared.branch == self.branch else None
+
+    def share(self, commit: str | None) -> None:
+        if commit is None:
+            self._shared = None
+            self.record("shared").unlink(missing_ok=True)
+        elif commit != self.shared:
+            self._shared = Shared(self.branch, commit)
+            write_record(self.record("shared"), vars(self._shared))
+
+    @property
+    def synced_branch(self) -> str | None:
+        """None while any will do."""
+        known = self.config.branch or (self._shared.branch if self._shared else None)
+        return known if self.has_met_remote else None
+
+    @property
+    def branches(self) -> dict[str, str]:
+        heads = "refs/heads/"
+        return {name.removeprefix(heads): oid for name, oid in self._refs.items() if name.startswith(heads)}
+
+    @property
+    def half_done(self) -> str | None:
+        """The git command that someone has started here and not finished."""
+        return next((name for marker, name in _HALF_DONE.items() if (self.git_dir / marker).exists()), None)
 
     def require_at_rest(self) -> None:
         """Pauses while a person or another tool is in the middle of something here."""
-        root = self.folder.root
-        for marker, operation in _HALF_DONE.items():
-            if (self.git_dir / marker).exists():
-                raise PausedError(
-                    f"A git {operation} is half done in {root}. Finish it, or run `git {operation} --abort` "
-                    "there; syncing then goes on."
-                )
+        root, wanted = self.folder.root, self.synced_branch
+        if name := self.half_done:
+            raise unfinished(
+                f"A git {name} is half done in {root}", f"Finish it, or run `git {name} --abort` there"
+            )
+        switch = f"Run `git switch {shell_word(wanted) if wanted else '-'}` there"
         if not self.branch:
-            raise PausedError(f"No branch is checked out in {root}. Run `git switch -` there.")
-        wanted = self.config.branch
-        if wanted and wanted != self.branch and self.has_met_remote:
-            raise PausedError(
-                f"{root} is on branch {self.branch}, and the configuration says {wanted}. Run "
-                f"`git switch {wanted}` there, or `dsh-memsync config set branch {self.branch}`."
+            raise unfinished(f"No branch is checked out in {root}", switch)
+        if wanted and wanted != self.branch:
+            follow = f"`dsh-memsync config set branch {shell_word(self.branch)}`"
+            raise unfinished(
+                f"{root} is on branch {self.branch}, and {wanted} is the one that syncs",
+                f"{switch}, or {follow}",
             )
 
     def locks_for(self, ref: str) -> list[Path]:
@@ -106,6 +168,23 @@ class Clone:
     def move_branch(self, oid: str | None) -> None:
         self.set_ref(f"refs/heads/{self.branch}", oid)
 
+    def set_aside(self, tip: str | None) -> str:
+        """Moves the branch to `tip` and changes no file. Returns the ref that keeps its old commits."""
+        head = self.head
+        ref = self.keep(head)
+        self.index_from_history(self.history.diff(head, tip))
+        self.move_branch(tip)
+        return ref
+
+    def keep(self, commit: str | None) -> str:
+        self.set_ref(ref := f"refs/memsync/unsent/{commit}", commit)
+        return ref
+
+    def switch_to(self, name: str) -> None:
+        """Changes no file."""
+        self.git.run("symbolic-ref", "HEAD", f"refs/heads/{name}", locks=self.locks_for("HEAD"))
+        self.branch = name
+
     def rename_branch(self, name: str) -> None:
         old, new, head = f"refs/heads/{self.branch}", f"refs/heads/{name}", self.head
         if self._refs.get(new, head) != head:
@@ -113,12 +192,13 @@ class Clone:
                 f"{self.folder.root} should be on branch {name}. Run `git switch {name}` there."
             )
         self.set_ref(new, head)
-        self.git.run("symbolic-ref", "HEAD", new, locks=self.locks_for("HEAD"))
-        self.branch = name
+        self.switch_to(name)
         self.set_ref(old, None)
 
     def set_origin(self, url: str) -> None:
         """What we knew of the old remote says nothing about the new one."""
+        if self.origin:
+            self.share(None)
         for ref in [name for name in self._refs if name.startswith(_TRACKING)]:
             self.set_ref(ref, None)
         self.set_setting("remote.origin.fetch", f"+refs/heads/*:{_TRACKING}*")
@@ -137,6 +217,10 @@ class Clone:
         if changes:
             ordered = sorted(changes, key=lambda change: change.new is not None)
             self._update_index(("--index-info",), map(_index_line, ordered))
+
+    def rebuild_index(self) -> None:
+        (self.git_dir / "index").unlink(missing_ok=True)
+        self.index_from_history(self.history.diff(None, self.head))
 
     def _update_index(self, options: Sequence[str], lines: Iterable[bytes]) -> None:
         self.git.run("update-index", "-z", *options, stdin=lines, locks=[self.git_dir / "index.lock"])

@@ -9,8 +9,9 @@ from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import held_files
+from dsh_memsync.sync.guards import guarded_scan
+from dsh_memsync.sync.holds import write_holds
 from dsh_memsync.sync.objects import Blob, Change, Draft
-from dsh_memsync.sync.scan import scan
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def commit_changes(clone: Clone, message: str | None, patience: Patience | None)
     """Call it under the write lock. Each tool's writes make one commit, and all other edits another."""
     writes = pending_writes(clone.folder)
     tools = {path: write.tool for write in writes.values() for path in write.paths}
-    found = scan(clone)
+    found, holds = guarded_scan(clone, writes.values())
     typed = [path for path, new in found.edits.items() if new and is_drop_name(path) and path not in tools]
     waiting = still_being_typed(typed, patience)
     edits = {path: new for path, new in found.edits.items() if path not in waiting}
@@ -46,6 +47,7 @@ def commit_changes(clone: Clone, message: str | None, patience: Patience | None)
     drafts = [Draft(clone.history.message(tool, message), files) for tool, files in by_tool.items()]
     tip = clone.history.build(clone.head, drafts) if drafts else clone.head
 
+    write_holds(clone, holds)
     clone.index_from_history([Change(path, found.committed[path], None) for path in edits if not edits[path]])
     clone.index_from_folder([*found.unchanged, *(path for path in edits if edits[path])])
     clone.move_branch(tip)

@@ -1,7 +1,6 @@
 """Paths where the folder could not follow the branch, or was told not to.
 
-They are not scanned, so the file that is missing or old there is never committed as an edit. The record
-lives in `.git` because, unlike everything in `.memsync/`, it cannot be worked out again.
+They are not scanned, so the file that is missing or old there is never committed as an edit.
 """
 
 from collections.abc import Mapping
@@ -20,7 +19,7 @@ class Deferred:
 
 
 def _file(clone: Clone) -> Path:
-    return clone.git_dir / "memsync-deferred.json"
+    return clone.record("deferred")
 
 
 def read_deferred(clone: Clone) -> dict[str, Deferred]:

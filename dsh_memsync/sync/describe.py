@@ -1,9 +1,10 @@
 """A status and a cycle's outcome in a few lines, for people and for the agent."""
 
 from dsh_memsync.config import Config
+from dsh_memsync.errors import name_some
 from dsh_memsync.store.dates import parse_date
-from dsh_memsync.sync.cycle import Outcome
 from dsh_memsync.sync.decisions import Decisions
+from dsh_memsync.sync.request import Outcome
 from dsh_memsync.sync.status import State, Status
 
 _MOST_LINES = 20
@@ -20,7 +21,7 @@ def describe_status(status: Status) -> str:
     if not status.daemon:
         daemon = "not running. Run `dsh-memsync run`, or `dsh-memsync service install`."
     lines = [
-        f"{status.state}: {_headline(status)}",
+        f"{status.state}: {headline(status)}",
         f"device: {config.device} ({role})",
         f"folder: {config.dir}",
     ]
@@ -28,7 +29,8 @@ def describe_status(status: Status) -> str:
         lines.append(f"remote: {status.remote}" + (f" ({status.branch})" if status.branch else ""))
     if moment := parse_date(status.health.last_sync or ""):
         lines.append(f"last sync: {moment.astimezone():%Y-%m-%d %H:%M:%S}")
-    lines.append(f"daemon: {daemon}")
+    if status.daemon or not status.paused:  # one that waits for a missing folder cannot be seen
+        lines.append(f"daemon: {daemon}")
     if status.inbox:
         lines.append(f"inbox: {count(status.inbox, 'drop')} not filed yet")
     if status.error and status.state is State.LOCAL:
@@ -41,7 +43,10 @@ def decisions(status: Status | Decisions) -> list[str]:
         f"{path} holds more than one version. Edit it, or run `dsh-memsync resolve PATH --keep DEVICE|both`."
         for path in status.blocks
     ]
-    held = [f"{path}: {reason}" for path, reason in sorted(status.held.items())]
+    by_reason: dict[str, list[str]] = {}
+    for path, reason in sorted(status.held.items()):
+        by_reason.setdefault(reason, []).append(path)
+    held = [f"{name_some(paths)}: {reason}" for reason, paths in by_reason.items()]
     return [*_some("conflict", blocks), *_some("held", held)]
 
 
@@ -51,7 +56,7 @@ def _some(label: str, lines: list[str]) -> list[str]:
     return [f"{label}: {line}" for line in (*lines[:_MOST_LINES], *rest)]
 
 
-def _headline(status: Status) -> str:
+def headline(status: Status) -> str:
     if status.state is State.LOCAL:
         if not status.config.uses_git:
             return "backend is local, so git is not used and nothing leaves this device."
@@ -68,7 +73,8 @@ def _headline(status: Status) -> str:
     work = ", ".join(f"{count(number, noun)} {what}" for number, noun, what in amounts if number)
     is_automatic = status.daemon and (status.config.auto_push or not status.ahead)
     advice = "The daemon is on it." if is_automatic else "Run `dsh-memsync sync`."
-    return f"{work or 'the remote has not been reached yet'}. {advice}"
+    otherwise = "a pull is not finished" if status.is_midway else "the remote has not been reached yet"
+    return f"{work or otherwise}. {advice}"
 
 
 def describe_outcome(outcome: Outcome, config: Config) -> str:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
@@ -19,10 +19,12 @@ os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or the import fails when
 import git
 
 from dsh_memsync.config import Config
-from dsh_memsync.errors import GitError, OfflineError
+from dsh_memsync.durable import is_full
+from dsh_memsync.errors import GitError, MemsyncError, OfflineError, PausedError, disk_trouble
 from dsh_memsync.redact import redact
 from dsh_memsync.store.folder import STATE_DIR
-from dsh_memsync.sync.leftovers import note_locks
+from dsh_memsync.sync.leftovers import clear_litter, is_out_of_reach, note_locks, outwait_locks
+from dsh_memsync.sync.program import require_new_enough, unusable, why_not_trusted
 from dsh_memsync.sync.pulse import Pulse
 
 FSYNC = "core.fsync=committed,reference"
@@ -61,7 +63,15 @@ _PROGRESS = re.compile(r"(remote: )?[A-Z][a-z]+ (objects|deltas): +\d")
 _CHATTER = re.compile(
     r"hint:|(remote: )?Total \d|Delta compression|To |Please make sure you have|and the repository exists"
 )
+DAMAGE = re.compile(
+    r"is empty|corrupt|bad (object|tree|config|signature)|missing (blob|tree|commit|object)|broken|inflate"
+    r"|invalid (sha1|HEAD|object)|not a git repo|unable to (read|unpack|mmap)|mismatch|packed-refs|packfile"
+)
+"""How git speaks of a damaged repository."""
+DISK = re.compile("No space left on device|Out of diskspace|Disk quota exceeded|Read-only file system")
 _TICK = 0.25
+_LONG_SECONDS = 3600
+_usable: set[str] = set()
 _environment_lock = threading.Lock()
 
 
@@ -69,8 +79,12 @@ _environment_lock = threading.Lock()
 class Result:
     code: int
     out: bytes
-    said: str
-    """git's own message, on one line, redacted."""
+    err: bytes
+
+    @property
+    def said(self) -> str:
+        """git's own message, on one line, redacted."""
+        return _said(self.err)
 
 
 class Git:
@@ -87,11 +101,15 @@ class Git:
         settings: Sequence[str] = (),
         locks: Sequence[Path] = (),
         check: bool = True,
+        is_long: bool = False,
     ) -> Result:
-        """A call that stays on this device. `locks` are the lock files that it takes."""
+        """A call that stays on this device. `locks` are the lock files that it takes.
+
+        One that `is_long` reads the whole repository, and is given up when the daemon must stop.
+        """
         with contextlib.ExitStack() as stack:
             # gitTimeoutSeconds may be tuned to a network, and a first commit on a phone must still fit.
-            limit = max(self._config.git_timeout_seconds, 30)
+            limit = max(self._config.git_timeout_seconds, _LONG_SECONDS if is_long else 30)
             source = None
             if stdin is not None:
                 source = stack.enter_context(tempfile.TemporaryFile())
@@ -99,16 +117,40 @@ class Git:
                 limit += source.tell() / 10_000
                 source.seek(0)
             process = stack.enter_context(self._process(arguments, settings, locks, source))
-            out, err = self._finish(process, limit, arguments[0])
-        result = Result(process.returncode, out, _said(err))
+            tick = self._pulse.waiting if is_long else self._pulse.alive
+            out, err = self._finish(process, limit, arguments[0], tick)
+        result = Result(process.returncode, out, err)
+        if result.code and (why := why_not_trusted(os.fsdecode(err))):
+            raise PausedError(why)
         if check and result.code:
-            raise GitError(f"git {arguments[0]} failed in {self._config.dir}: {result.said}")
+            raise self.failure(arguments[0], result)
         return result
 
-    def _finish(self, process: subprocess.Popen[bytes], limit: float, name: str) -> tuple[bytes, bytes]:
+    def failure(self, name: str, result: Result) -> MemsyncError:
+        found = DISK.search(result.said) if name != "push" else None  # that may be the remote's disk
+        if found or is_full(self._config.dir):
+            clear_litter(self._config.dir / ".git")
+            return disk_trouble(found[0] if found else "The disk is full", self._config.dir)
+        return GitError(f"git {name} failed in {self._config.dir}: {result.said}")
+
+    def version(self) -> str:
+        """Raises unless git runs and is new enough."""
+        version = self.run("version", check=False).out.decode(errors="replace").strip()
+        require_new_enough(self._config.git_bin, version)
+        return version
+
+    def require_usable(self) -> None:
+        """Asks once in a process."""
+        if self._config.git_bin not in _usable:
+            self.version()
+            _usable.add(self._config.git_bin)
+
+    def _finish(
+        self, process: subprocess.Popen[bytes], limit: float, name: str, tick: Callable[[], None]
+    ) -> tuple[bytes, bytes]:
         deadline = time.monotonic() + limit
         while time.monotonic() < deadline:
-            self._pulse.alive()
+            tick()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.communicate(timeout=_TICK)
         raise GitError(f"git {name} did not end in {limit:.0f} s in {self._config.dir}. Check the disk.")
@@ -133,7 +175,7 @@ class Git:
                     raise OfflineError(f"it did not answer for {limit:g} s (timed out)")
             out.join(5)
             err.join(_TICK)
-        return Result(process.returncode, bytes(out.data), _said(bytes(err.data)))
+        return Result(process.returncode, bytes(out.data), bytes(err.data))
 
     @contextlib.contextmanager
     def _process(
@@ -144,7 +186,9 @@ class Git:
         stdin: IO[bytes] | None,
     ) -> Iterator[subprocess.Popen[bytes]]:
         overrides = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
-        note = note_locks(self._config.dir / STATE_DIR, locks) if locks else None
+        state = self._config.dir / STATE_DIR
+        outwait_locks(state, locks)
+        note = note_locks(state, locks) if locks else None
         try:
             with _without_unwanted_variables():
                 # A session of its own has no terminal for ssh to prompt on, and can be ended as a whole.
@@ -162,17 +206,14 @@ class Git:
                     start_new_session=True,
                 )
         except (git.GitCommandNotFound, PermissionError):
-            raise GitError(
-                f"git cannot be run as `{self._config.git_bin}`. Install git 2.34 or newer, "
-                "or run `dsh-memsync config set gitBin /path/to/git`."
-            ) from None
+            raise unusable(self._config.git_bin, "cannot be run") from None
         process: subprocess.Popen[bytes] = handle.proc
         try:
             yield process
         finally:
             if process.poll() is None:
                 _end_tree(process)
-        if note and process.returncode >= 0:
+        if note and process.returncode >= 0 and not is_out_of_reach(locks):
             note.unlink(missing_ok=True)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dsh_memsync.errors import ConflictError, MemsyncError, OfflineError, PausedError
+from dsh_memsync.errors import ConflictError, MemsyncError, OfflineError, PausedError, StoppedError
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.state import read_record, write_record
 
@@ -18,6 +18,7 @@ class Trouble(enum.StrEnum):
     OFFLINE = "offline"
     CONFLICT = "conflict"
     PAUSED = "paused"
+    STOPPED = "stopped"
     FAILED = "failed"
 
 
@@ -34,7 +35,11 @@ class Health:
 
     @property
     def keeps_failing(self) -> bool:
-        return self.failures >= _LASTING or self.trouble in (Trouble.CONFLICT, Trouble.PAUSED)
+        return self.failures >= _LASTING or self.trouble in (
+            Trouble.CONFLICT,
+            Trouble.PAUSED,
+            Trouble.STOPPED,
+        )
 
 
 def _file(folder: Folder) -> Path:
@@ -53,7 +58,12 @@ def record_success(folder: Folder, *, settles_remote: bool, synced_at: str | Non
 
 
 def record_failure(folder: Folder, error: MemsyncError, *, needs_remote: bool) -> None:
-    kinds = {OfflineError: Trouble.OFFLINE, ConflictError: Trouble.CONFLICT, PausedError: Trouble.PAUSED}
+    kinds = {
+        OfflineError: Trouble.OFFLINE,
+        ConflictError: Trouble.CONFLICT,
+        StoppedError: Trouble.STOPPED,
+        PausedError: Trouble.PAUSED,
+    }
     trouble = next((trouble for kind, trouble in kinds.items() if isinstance(error, kind)), Trouble.FAILED)
     conflicts = error.paths if isinstance(error, ConflictError) else ()
     before = read_health(folder)

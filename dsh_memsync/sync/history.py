@@ -47,6 +47,24 @@ class History:
             raise GitError(f"git merge-base failed in {self._config.dir}: {result.said}")
         return result.out.decode().strip() or None
 
+    def is_ancestor(self, one: str, other: str) -> bool:
+        return self.merge_base(one, other) == one
+
+    def named(self, name: str) -> str | None:
+        """The commit that any of git's spellings names."""
+        options = ("--verify", "--quiet", "--end-of-options")
+        return (
+            self._git.run("rev-parse", *options, f"{name}^{{commit}}", check=False).out.decode().strip()
+            or None
+        )
+
+    def sizes(self, oids: Iterable[str]) -> dict[str, int]:
+        """Of those that are stored."""
+        lines = [f"{oid}\n".encode() for oid in oids]
+        out = self._git.run("cat-file", "--batch-check", stdin=lines).out if lines else b""
+        rows = (line.decode().split() for line in out.splitlines())
+        return {row[0]: int(row[-1]) for row in rows if row[-1].isdigit()}
+
     def count(self, base: str | None, tip: str | None) -> int:
         if tip is None or tip == base:
             return 0
@@ -103,6 +121,12 @@ class History:
             for (oid, *parents), record in zip(heads, records, strict=True)
         ]
 
+    def deleted_paths(self, tip: str | None) -> list[str]:
+        """Every path that some commit has deleted."""
+        options = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--diff-filter=D")
+        out = self._git.run("log", *options, tip, "--").out if tip else b""
+        return [os.fsdecode(path) for path in out.split(b"\0") if path]
+
     def _changes_of(self, oids: list[str]) -> dict[str, list[Change]]:
         options = ("--stdin", "-r", "-z", "--root", "-c", "--raw", "--no-abbrev", "--no-renames")
         out = self._git.run("diff-tree", *options, stdin=(f"{oid}\n".encode() for oid in oids)).out
@@ -152,6 +176,11 @@ def device_of(commit: Commit) -> str:
     lines = reversed(commit.message.splitlines())
     names = (line.removeprefix(b"Device: ") for line in lines if line.startswith(b"Device: "))
     return next(names, commit.author.partition(b" <")[0]).decode(errors="replace").strip() or "remote"
+
+
+def is_ours(commit: Commit) -> bool:
+    """Whether dsh-memsync made it, on any device."""
+    return commit.message.rstrip().rpartition(b"\n")[2].startswith(b"Device: ")
 
 
 def subject_of(commit: Commit) -> str:

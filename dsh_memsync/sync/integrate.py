@@ -23,7 +23,9 @@ _LONG_BACKLOG = 50
 _Edits = dict[str, Entry | Blob | None]
 
 
-def integrate(clone: Clone, base: str | None, unpushed: Sequence[Commit], *, may_merge: bool) -> str | None:
+def integrate(
+    clone: Clone, base: str | None, unpushed: Sequence[Commit], *, may_merge: bool, must_merge: bool = False
+) -> str | None:
     """The commit that has both sides' work and that the remote can fast-forward to."""
     history, head, remote = clone.history, clone.head, clone.fetched
     if remote is None or remote == base:
@@ -42,7 +44,7 @@ def integrate(clone: Clone, base: str | None, unpushed: Sequence[Commit], *, may
     if conflicts and not may_merge:
         raise ConflictError(tuple(conflicts))
     # Other devices may share a primary's unrelated history, and only a merge keeps it for them.
-    keeps_history = base is None and clone.config.writes_everything
+    keeps_history = must_merge or (base is None and clone.config.writes_everything)
     if linear and not conflicts and not keeps_history and not _clashes(steps, overlap.theirs):
         drafts = list(_rebased(commits, overlap))
         return history.build(remote, drafts) if drafts else remote

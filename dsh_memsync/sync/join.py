@@ -14,10 +14,12 @@ from dsh_memsync.config import Config, Source, load
 from dsh_memsync.config.edit import check_values, get_values, set_values
 from dsh_memsync.config.model import is_termux
 from dsh_memsync.errors import UsageError
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.presence import forget, is_gone
 from dsh_memsync.sync.git import Git
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.remote import repository_at
-from dsh_memsync.sync.setup import init_repository
+from dsh_memsync.sync.setup import has_repository, init_repository
 
 _PHONE_IDLE_POLL_SECONDS = 900
 
@@ -34,7 +36,10 @@ def configure(source: Source, typed: Mapping[str, str], pulse: Pulse) -> tuple[C
         created = _create_if_new(before, remote, pulse)
     if values:
         set_values(source, values)
-    return load(source), created
+    config = load(source)
+    if is_gone(folder := Folder(config)) or (config.uses_git and not has_repository(folder)):
+        forget(folder)
+    return config, created
 
 
 def _first_values() -> dict[str, Any]:

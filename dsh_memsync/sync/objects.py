@@ -62,6 +62,11 @@ def holds(oid: str | None, data: bytes | None) -> bool:
     """Whether `data` is the blob `oid`. None on both sides is an absent file, and matches."""
     if oid is None or data is None:
         return oid is None and data is None
-    digest = hashlib.new("sha1" if len(oid) == 40 else "sha256", b"blob %d\0" % len(data))
+    return oid_of(data, like=oid) == oid
+
+
+def oid_of(data: bytes, like: str) -> str:
+    """`like` is any id from the same repository."""
+    digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(data))
     digest.update(data)
-    return digest.hexdigest() == oid
+    return digest.hexdigest()

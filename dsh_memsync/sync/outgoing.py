@@ -9,6 +9,8 @@ from dsh_memsync.store import inbox
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.guards import unfit_for_commit
+from dsh_memsync.sync.history import is_ours
 from dsh_memsync.sync.objects import Change, Commit, Draft
 
 log = logging.getLogger(__name__)
@@ -27,7 +29,7 @@ def may_publish(
     )
 
 
-def vet(clone: Clone, base: str | None) -> list[Commit]:
+def vet(clone: Clone, base: str | None, *, was_published: bool = False) -> list[Commit]:
     """Returns the commits after `base`, all of which may be pushed.
 
     If any may not, they are replaced by one commit of the changes that may. No file changes, and the old
@@ -40,17 +42,18 @@ def vet(clone: Clone, base: str | None) -> list[Commit]:
     changes = [change for commit in commits for change in commit.changes]
     if not clone.config.writes_everything:
         changes += history.diff(base, head)  # a merge can undo the remote's work and list no change
-    if not (refused := _refused(clone, base, changes)):
+    unguarded = [c for commit in commits if not (was_published or is_ours(commit)) for c in commit.changes]
+    unfit = unfit_for_commit(clone, unguarded) if unguarded else set()
+    if not (refused := _refused(clone, base, changes) | unfit):
         return commits
     net = history.diff(base, head)
     left_out = _refused(clone, base, net)
+    if unfit:  # a deletion may be half of a move, which the next commit's guard can tell
+        left_out |= unfit_for_commit(clone, net) | {change.path for change in net if change.new is None}
     edits = {change.path: change.new for change in net if change.path not in left_out}
     tip = history.build(base, [Draft(history.message("edit"), edits)]) if edits else base
-    unsent = f"refs/memsync/unsent/{head}"
-    with write_lock(clone.folder.state, clone.pulse.waiting):
-        clone.set_ref(unsent, head)
-        clone.index_from_history(history.diff(head, tip))
-        clone.move_branch(tip)
+    with write_lock(clone.folder, clone.pulse.waiting):
+        unsent = clone.set_aside(tip)
     log.warning(
         "This device may not push %s. The commits are kept as %s.", name_some(sorted(refused)), unsent
     )

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memsync.config.model import absolute, local_path
-from dsh_memsync.errors import CredentialsError, GitError, OfflineError
+from dsh_memsync.errors import CredentialsError, GitError, OfflineError, StoppedError
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.git import FSYNC, Result
+from dsh_memsync.sync.git import DAMAGE, DISK, FSYNC, Result
+from dsh_memsync.sync.program import why_not_trusted
 
 _REFUSED = re.compile(
     r"Authentication failed|could not read (Username|Password)|unable to get password|prompts disabled"
     r"|Permission denied[ ,]+(\(|please)|Permission to \S+ denied|returned error: 40[13]|[Aa]ccess denied"
     r"|Host key verification failed"
 )
-_OUR_FAULT = re.compile(r"No space left|Read-only file system|cannot lock ref|Unable to create|dubious owner")
+_OUR_FAULT = re.compile(rf"{DISK.pattern}|cannot lock ref|Unable to create|{DAMAGE.pattern}")
 _LOST_RACE = re.compile(
     r"\[rejected\]|failed to update ref|cannot lock ref|incorrect old value|already exists"
 )
@@ -70,8 +71,10 @@ class Remote:
                 f"Make `git ls-remote` work in {self._clone.folder.root} with no prompt (an SSH key or a "
                 "credential helper), then run `dsh-memsync sync`."
             )
+        if self.local and (why := why_not_trusted(os.fsdecode(result.err))):
+            raise StoppedError(why)
         if _OUR_FAULT.search(result.said):
-            raise GitError(f"git {arguments[0]} failed in {self._clone.folder.root}: {result.said}")
+            raise self._clone.git.failure(arguments[0], result)
         raise self._unreachable(result.said.rstrip("."))
 
     def _unreachable(self, why: str) -> OfflineError:
@@ -109,6 +112,7 @@ class Remote:
                 clone.rename_branch(branch)
         tip = remote.branches.get(clone.branch)
         if tip is None:
+            clone.share(None)
             clone.set_ref(clone.tracking_ref, None)
         elif tip != clone.fetched:
             self._download()
@@ -152,6 +156,11 @@ class Remote:
             self._adopt_default_branch(branch)
         clone.set_ref(clone.tracking_ref, commit)
         return True
+
+    def check_push_rights(self) -> None:
+        """Many servers let anyone read. This signs in as for a push, and sends nothing."""
+        if self._clone.head:
+            self._call("push", "--dry-run", "--porcelain", "origin", f"HEAD:refs/heads/{self._clone.branch}")
 
     def _adopt_default_branch(self, branch: str) -> None:
         """`git init --bare` names a default branch that may never exist, and a plain clone is then empty."""

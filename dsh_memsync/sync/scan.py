@@ -2,17 +2,22 @@
 
 import errno
 import functools
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from dsh_memsync.errors import name_some
 from dsh_memsync.store import inbox
+from dsh_memsync.store.folder import Content
 from dsh_memsync.store.scope import NEVER_PATTERNS, Scope, scope_of
-from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.clone import Clone, unfinished
 from dsh_memsync.sync.deferred import read_deferred
 from dsh_memsync.sync.history import parse_changes
 from dsh_memsync.sync.objects import EXECUTABLE, PLAIN, Blob, Entry, holds
 from dsh_memsync.sync.setup import own_exclude_patterns
+
+_START_BYTES = 65536
 
 
 @dataclass
@@ -23,6 +28,10 @@ class Scan:
     """Changes that this device's role may not push."""
     held: dict[str, str] = field(default_factory=dict)
     """Paths that cannot sync for now, and why."""
+    suspects: set[str] = field(default_factory=set)
+    """Those of `held` that a person may allow."""
+    too_big: dict[str, bytes] = field(default_factory=dict)
+    """Those of `held` that are over maxFileMB, each with its start."""
     unchanged: list[str] = field(default_factory=list)
     """Files that git's index doubted for nothing."""
     outside: list[str] = field(default_factory=list)
@@ -52,9 +61,16 @@ def _candidates(clone: Clone) -> dict[str, Entry | None]:
     The person's global ignore file is left out: it is about their code, and would hide notes.
     """
     ignored = [f"--exclude={pattern}" for pattern in (*own_exclude_patterns(clone), *NEVER_PATTERNS)]
-    kinds = ["--others"] if clone.head else ["--others", "--cached"]
-    new = clone.git.run("ls-files", "-z", *kinds, "--exclude-per-directory=.gitignore", *ignored).out
-    candidates: dict[str, Entry | None] = dict.fromkeys(map(os.fsdecode, new.split(b"\0")[:-1]))
+    kinds = ("-t", "--others", "--unmerged" if clone.head else "--cached")
+    listing = clone.git.run("ls-files", "-z", *kinds, "--exclude-per-directory=.gitignore", *ignored).out
+    rows = [os.fsdecode(row) for row in listing.split(b"\0")[:-1]]
+    # `git stash pop` and `git merge --squash` leave markers, and no other sign that they are half done.
+    if unmerged := sorted({row.partition("\t")[2] for row in rows if row.startswith("M ")}):
+        raise unfinished(
+            f"git has left a conflict in {name_some(unmerged)} in {clone.folder.root}",
+            "Edit the markers away, and run `git add` on each",
+        )
+    candidates: dict[str, Entry | None] = dict.fromkeys(row[2:] for row in rows)
     if clone.head:
         options = ("-z", "--no-renames", "--ignore-submodules=all")
         changes = parse_changes(clone.git.run("diff-index", *options, clone.head, "--").out)
@@ -72,7 +88,14 @@ class _Scanner:
         scope = scope_of(path.rstrip("/"), self._config)
         if scope is Scope.NEVER and old and self._clone.folder.exists(path):
             self._found.warnings.append(f"{path} is in the repository, but its changes never sync.")
-        if scope in (Scope.NEVER, Scope.INDEX, Scope.EXCLUDED) or (old and not old.is_file):
+        if scope in (Scope.NEVER, Scope.INDEX, Scope.EXCLUDED):
+            return
+        if old and not old.is_file:
+            place = self._clone.folder.root / path
+            if place.is_file() and not place.is_symlink():
+                self._found.held[path] = (
+                    "the repository has a symlink or submodule of that name. Rename the file."
+                )
             return
         if path.endswith("/"):
             self._found.warnings.append(f"{path} is a git repository of its own, so it does not sync.")
@@ -92,7 +115,12 @@ class _Scanner:
         if scope is Scope.OTHER and old is None:
             found.outside.append(path)
             return
-        content = folder.read(path)
+        content = folder.read(path, _START_BYTES)
+        if content and content.size > self._config.max_file_bytes:
+            self._hold_unless_unchanged(path, old, content)
+            return
+        if content and len(content.data) == _START_BYTES:
+            content = folder.read(path)
         new = Blob(self._mode(old, content.mode), content.data) if content else None
         if (old.mode == new.mode and holds(old.oid, new.data)) if old and new else not (old or new):
             found.unchanged += [path] if new else []
@@ -101,6 +129,23 @@ class _Scanner:
                 found.edits[path] = new
             else:
                 found.forbidden.append(path)
+
+    def _hold_unless_unchanged(self, path: str, old: Entry | None, start: Content) -> None:
+        """A device with a higher limit may have sent it. A file of another size is not read to its end."""
+        found, folder = self._found, self._clone.folder
+        size = start.size
+        if (
+            old
+            and self._clone.history.sizes([old.oid]) == {old.oid: size}
+            and holds(old.oid, folder.read_bytes(path))
+        ):
+            found.unchanged.append(path)
+            return
+        found.too_big[path] = start.data
+        found.held[path] = (
+            f"it is over maxFileMB ({self._config.max_file_bytes / 2**20:.3g}). Move it to private/, or run "
+            f"`dsh-memsync config set maxFileMB {math.ceil(size / 2**20)}`."
+        )
 
     def _mode(self, old: Entry | None, permissions: int) -> str:
         if self._clone.trusts_modes and self._config.writes_everything:

@@ -12,8 +12,9 @@ from dsh_memsync.errors import PausedError
 from dsh_memsync.redact import without_credentials
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import TRANSCRIPT_PATTERN
+from dsh_memsync.store.presence import has_synced, missing
 from dsh_memsync.store.scope import INDEX, NEVER_PATTERNS
-from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.clone import RECORDS, Clone, read_shared
 from dsh_memsync.sync.git import Git
 from dsh_memsync.sync.pulse import Pulse
 
@@ -32,7 +33,7 @@ def prepare(folder: Folder, pulse: Pulse) -> Clone:
     """Call it under the sync lock."""
     config = folder.config
     if not has_repository(folder):
-        _create(folder, pulse)
+        _move_in(folder, pulse)
     clone = Clone(folder, pulse)
     require_syncable(clone)
     never = (*config.exclude, *NEVER_PATTERNS, TRANSCRIPT_PATTERN, f"/{INDEX}")
@@ -79,13 +80,52 @@ def init_repository(git: Git, path: Path, branch: str | None, *options: str) -> 
     git.run("init", *fixed, *options, "--", str(path), settings=["init.defaultRefFormat=files"])
 
 
-def _create(folder: Folder, pulse: Pulse) -> None:
-    """Built aside and moved in, so that a kill cannot leave half a repository."""
-    fresh = folder.state / "new-repository"
+def require_repository(folder: Folder) -> None:
+    """A folder that has synced is never made a new repository unasked: that would undo deletions."""
+    if has_synced(folder) and not has_repository(folder) and not _ready(folder).exists():
+        raise missing(folder.root / ".git")
+
+
+def replace_repository(folder: Folder, aside: Path, pulse: Pulse) -> None:
+    """Puts an empty repository in the place of a damaged one, with its settings and our records."""
+    old = folder.root / ".git"
+    shared = read_shared(old)
+    fresh = _build(folder, shared.branch if shared else folder.config.branch, pulse)
+    settings = Git(folder.config, pulse).run(
+        "--git-dir", str(fresh), "config", "--file", str(old / "config"), "--list", check=False
+    )
+    kept = [
+        *old.glob(RECORDS),
+        *old.glob("info/exclude"),
+        *([old / "config"] if settings.out and not settings.code else []),
+    ]
+    for file in kept:
+        write_file(fresh / file.relative_to(old), file.read_bytes())
+    shutil.rmtree(_ready(folder), ignore_errors=True)
+    os.rename(fresh, _ready(folder))
+    aside.parent.mkdir(exist_ok=True)
+    os.rename(old, aside)
+    _move_in(folder, pulse)
+
+
+def _ready(folder: Folder) -> Path:
+    return folder.state / "ready-repository"
+
+
+def _build(folder: Folder, branch: str | None, pulse: Pulse) -> Path:
+    """Built aside, so that a kill cannot leave half a repository."""
+    git, fresh = Git(folder.config, pulse), folder.state / "new-repository"
+    git.require_usable()
     shutil.rmtree(fresh, ignore_errors=True)
-    init_repository(Git(folder.config, pulse), fresh, folder.config.branch)
-    os.rename(fresh / ".git", folder.root / ".git")
-    fresh.rmdir()
+    init_repository(git, fresh, branch)
+    return fresh / ".git"
+
+
+def _move_in(folder: Folder, pulse: Pulse) -> None:
+    require_repository(folder)
+    ready = _ready(folder) if _ready(folder).exists() else _build(folder, folder.config.branch, pulse)
+    os.rename(ready, folder.root / ".git")
+    shutil.rmtree(folder.state / "new-repository", ignore_errors=True)
     for name in ("notes", "inbox"):  # for people to save into
         with contextlib.suppress(FileExistsError):
             (folder.root / name).mkdir()

@@ -2,28 +2,35 @@
 
 import enum
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from dsh_memsync.config import Config
-from dsh_memsync.errors import PausedError, name_some
+from dsh_memsync.durable import is_full
+from dsh_memsync.errors import GitError, MemsyncError, PausedError, disk_trouble, explain, name_some
 from dsh_memsync.redact import redact
 from dsh_memsync.store.adoption import unadopted
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import daemon_pid, write_lock
 from dsh_memsync.store.notices import read_notices
-from dsh_memsync.store.scope import Scope, scope_of
-from dsh_memsync.store.survey import drops_in, folder_catalog
+from dsh_memsync.store.presence import make_state, require_here
+from dsh_memsync.store.scope import Scope, is_never, scope_of
+from dsh_memsync.store.survey import blocks_and_problems, drops_in
+from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.checkout import is_interrupted
+from dsh_memsync.sync.clashes import clashing
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import held_files
+from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.health import Health, Trouble, read_health
 from dsh_memsync.sync.merge import is_beside
+from dsh_memsync.sync.objects import Entry
 from dsh_memsync.sync.pulse import Pulse
-from dsh_memsync.sync.scan import Scan, scan
-from dsh_memsync.sync.setup import has_repository, remote_url, require_syncable
+from dsh_memsync.sync.repairs import recent_repairs
+from dsh_memsync.sync.scan import Scan
+from dsh_memsync.sync.setup import has_repository, remote_url, require_repository, require_syncable
 
 _LONG_WAIT_SECONDS = 3 * 24 * 3600
 
@@ -45,7 +52,10 @@ class Status:
     branch: str | None
     daemon: int | None = None
     paused: str | None = None
+    failure: str | None = None
+    """What kept this status from being worked out in full."""
     has_met_remote: bool = False
+    is_midway: bool = False
     ahead: int = 0
     behind: int = 0
     uncommitted: int = 0
@@ -58,17 +68,19 @@ class Status:
     @property
     def error(self) -> str | None:
         """A pause is seen live, so one on record may be over."""
-        return self.paused or (None if self.health.trouble == Trouble.PAUSED else self.health.error)
+        recorded = None if self.health.trouble == Trouble.PAUSED else self.health.error
+        is_stopped = self.health.trouble == Trouble.STOPPED
+        return self.paused or (None if is_stopped else self.failure) or recorded
 
     @property
     def state(self) -> State:
-        if self.paused:
+        if self.paused or self.health.trouble == Trouble.STOPPED:
             return State.PAUSED
-        if not self.remote:
+        if not self.remote and not self.failure:
             return State.LOCAL
         if self.health.trouble in (Trouble.CONFLICT, Trouble.OFFLINE):
             return State(self.health.trouble)
-        is_busy = self.ahead or self.behind or self.uncommitted or self.error
+        is_busy = self.ahead or self.behind or self.uncommitted or self.is_midway or self.error
         return State.SYNCED if self.has_met_remote and not is_busy else State.PENDING
 
     @property
@@ -102,19 +114,35 @@ def read_status(config: Config) -> Status:
     folder = Folder(config)
     remote = redact(config.remote) if config.remote and config.uses_git else None
     status = Status(config, read_health(folder), remote, config.branch, warnings=list(config.warnings))
-    if config.uses_git and not has_repository(folder):
-        status.warnings.append(f"{folder.root} is not set up yet. Run `dsh-memsync init`.")
-    if not folder.root.is_dir():
-        return status
-    folder.state.mkdir(exist_ok=True)
-    status.daemon = daemon_pid(folder.state)
-    status.warnings += read_notices(folder.state) if status.daemon else []
-    with write_lock(folder.state):
+    try:
+        require_here(folder)
+        if config.uses_git and not has_repository(folder):
+            require_repository(folder)
+            status.warnings.append(f"{folder.root} is not set up yet. Run `dsh-memsync init`.")
+        if folder.root.is_dir():
+            _inspect(status, folder)
+    except PausedError as error:
+        status.paused = str(error)
+    except GitError as error:
+        status.failure = (
+            f"{str(error).rstrip('.')}. Run `dsh-memsync sync`, which mends a damaged repository."
+        )
+    except (MemsyncError, OSError) as error:
+        status.failure = str(explain(error))
+    return status
+
+
+def _inspect(status: Status, folder: Folder) -> None:
+    config = folder.config
+    status.daemon = daemon_pid(make_state(folder))
+    status.warnings += recent_repairs(folder.state) + (read_notices(folder.state) if status.daemon else [])
+    if is_full(folder.root):
+        status.failure = str(disk_trouble("The disk is full", folder.root))
+    with write_lock(folder):
         drops = drops_in(folder)
         status.inbox = len(drops)
-        with folder_catalog(folder) as catalog:
-            status.blocks = catalog.conflicts()
-            status.warnings += catalog.problems()
+        status.blocks, problems = blocks_and_problems(folder)
+        status.warnings += problems + _waiting_drops(folder, drops) + unadopted(folder)
         clone = Clone(folder, Pulse()) if has_repository(folder) else None
         if clone and config.uses_git:
             _add_changes(status, clone, drops)
@@ -125,19 +153,19 @@ def read_status(config: Config) -> Status:
             "backend is local, so nothing syncs although this folder has a remote. "
             "Run `dsh-memsync config set backend git`."
         )
-    status.warnings += _waiting_drops(folder, drops) + unadopted(folder)
-    return status
 
 
 def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> None:
     try:
         require_syncable(clone)
+        # Until the next cycle finishes a pull or a rebuild, its files would look like edits.
+        if is_interrupted(clone.folder) or (clone.shared and not clone.head):
+            status.is_midway = True
+            return
+        found, _ = guarded_scan(clone, pending_writes(clone.folder).values())
     except PausedError as error:
         status.paused = str(error)
         return
-    if is_interrupted(clone.folder):
-        return  # until the next cycle finishes that pull, its files would look like edits
-    found = scan(clone)
     status.uncommitted = len(found.edits)
     status.held = held_files(clone.folder, found)
     status.warnings += found.warnings
@@ -164,10 +192,24 @@ def _add_history(status: Status, clone: Clone) -> None:
         base = history.merge_base(clone.head, clone.fetched)
         status.ahead, status.behind = history.count(base, clone.head), history.count(base, clone.fetched)
     status.devices = {name: format_date(moment) for name, moment in history.last_seen(clone.head).items()}
-    if extra := sorted(filter(is_beside, history.files(clone.head))):
-        status.warnings.append(
+    status.warnings += _odd_names(history.files(clone.head))
+
+
+def _odd_names(files: Mapping[str, Entry]) -> Iterator[str]:
+    if extra := sorted(filter(is_beside, files)):
+        yield (
             f"Two devices changed a file that cannot be merged, so one version is in {name_some(extra)}. "
             "Keep the one that you want, and delete the other."
+        )
+    for group in clashing(files):
+        yield (
+            f"{' and '.join(group)} differ only in letter case or Unicode form, so Windows and macOS can "
+            "hold just one. Rename one."
+        )
+    if strays := sorted(path for path, entry in files.items() if not entry.is_file or is_never(path)):
+        yield (
+            f"The repository holds {name_some(strays)}: a symlink, a submodule or a path that never syncs is "
+            "not written here. Remove it with plain git."
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from dsh_memsync.store.catalog import outlasting_damage
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.survey import drops_in, folder_catalog
@@ -9,6 +10,7 @@ from dsh_memsync.store.swap import Swapper
 from dsh_memsync.sync.filing import plan_filing
 
 
+@outlasting_damage
 def file_in_place(folder: Folder, swapper: Swapper, left_alone: Collection[str]) -> tuple[str, ...]:
     """Call it under the write lock. A drop is removed last, and filing it again after a kill adds nothing."""
     drops = {path: data for path, data in drops_in(folder).items() if path not in left_alone}

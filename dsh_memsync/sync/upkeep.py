@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from dsh_memsync.store import inbox
-from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog
+from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog, outlasting_damage
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.scope import INDEX, Scope, is_never, scope_of
 from dsh_memsync.sync.clone import Clone
@@ -22,6 +22,7 @@ class Upkeep:
     filed: tuple[str, ...] = ()
 
 
+@outlasting_damage
 def with_upkeep(clone: Clone, left_alone: Collection[str]) -> Upkeep:
     """The branch's tip, with those commits on top if any are needed."""
     config, history, tip = clone.config, clone.history, clone.head

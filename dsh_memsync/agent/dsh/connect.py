@@ -23,11 +23,27 @@ def refresh_shim(home: Path, *, create: bool = False) -> None:
         write_file(copy, ours)
 
 
+def has_shim(home: Path) -> bool:
+    return (home / _SHIM).exists()
+
+
+def _our_configs(text: str, file: Path) -> list[patch.Row]:
+    rows = patch.rows(text, file)
+    return [patch.fields(row.get("config")) for row in rows if patch.text_of(row, "id") == _ID]
+
+
+def _listed(configs: list[patch.Row], key: str) -> list[str]:
+    return [word for config in configs if key in config for word in as_typed(config[key]) or ()]
+
+
 def _disabled_by_us(text: str, file: Path) -> list[str]:
-    ours = (
-        patch.fields(row.get("config")) for row in patch.rows(text, file) if patch.text_of(row, "id") == _ID
-    )
-    return [name for config in ours if "replaces" in config for name in as_typed(config["replaces"]) or ()]
+    return _listed(_our_configs(text, file), "replaces")
+
+
+def bridge_command(home: Path) -> list[str] | None:
+    """None when DSH is not connected."""
+    configs = _our_configs(read_text(home / PATCH_FILE), home / PATCH_FILE)
+    return _listed(configs, "command") if configs else None
 
 
 def _without_our_rows(text: str, file: Path) -> str:

@@ -2,11 +2,12 @@
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.tools import core, files, history, notebook, reading, sync, writing
-from dsh_memsync.agent.tools.tool import Result, Tool
+from dsh_memsync.agent.tools.tool import Effect, Result, Tool
 from dsh_memsync.config import Config
 from dsh_memsync.errors import RoleError, UsageError
 from dsh_memsync.store.adoption import adopt
 from dsh_memsync.store.editing import why_not_writable
+from dsh_memsync.store.presence import require_here
 from dsh_memsync.sync.health import read_health
 
 FAMILIES = {
@@ -39,7 +40,9 @@ def call_tool(access: Access, name: str, arguments: object) -> Result:
     if not tool.effect.is_allowed(config) and not tool.lesser:
         raise RoleError(f"{name} is not offered here. {why_not_writable(config)}")
     checked = tool.checked(arguments)
-    adopt(access.folder)
+    if tool.effect is not Effect.SYNCS:
+        require_here(access.folder)
+        adopt(access.folder)
     result = tool.handler(access, **checked)
     if result.wrote and (error := read_health(access.folder).error):
         return result.with_warning(f"It is saved on this device, but sync is failing: {error}")

@@ -2,8 +2,9 @@
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.tools.tool import Effect, Result, Tool, one_of
-from dsh_memsync.sync.cycle import MAX_MESSAGE, Request, sync_once
+from dsh_memsync.sync.cycle import MAX_MESSAGE, sync_once
 from dsh_memsync.sync.describe import decisions, describe_outcome, describe_status
+from dsh_memsync.sync.request import Request
 from dsh_memsync.sync.status import read_status
 
 

@@ -23,6 +23,10 @@ def _render(service: Service) -> str:
     return plistlib.dumps(agent).decode()
 
 
+def _command(agent: str) -> list[str]:
+    return list(plistlib.loads(agent.encode()).get("ProgramArguments", ()))
+
+
 def _stop(service: Service) -> list[Command]:
     return [Command(("launchctl", "bootout", f"gui/{os.getuid()}/{service.name}"), may_fail=True)]
 
@@ -34,5 +38,10 @@ def _start(service: Service) -> list[Command]:
 
 
 MANAGER = Manager(
-    file=_file, render=_render, start=_start, stop=_stop, advice="It starts whenever you log in."
+    file=_file,
+    render=_render,
+    command=_command,
+    start=_start,
+    stop=_stop,
+    advice="It starts whenever you log in.",
 )

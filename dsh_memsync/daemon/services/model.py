@@ -36,6 +36,8 @@ class Command:
 class Manager:
     file: Callable[[Service], Path]
     render: Callable[[Service], str]
+    command: Callable[[str], list[str]]
+    """Reads the program and its arguments back from the file's text."""
     start: Callable[[Service], Sequence[Command]]
     """Run once the file is written. It also restarts a service that runs."""
     stop: Callable[[Service], Sequence[Command]]

@@ -1,6 +1,7 @@
 """A systemd user unit."""
 
 import os
+import shlex
 from pathlib import Path
 
 from dsh_memsync.daemon.services.model import DESCRIPTION, Command, Manager, Service
@@ -40,6 +41,12 @@ WantedBy=default.target
 """
 
 
+def _command(unit: str) -> list[str]:
+    lines = (line.removeprefix("ExecStart=") for line in unit.splitlines() if line.startswith("ExecStart="))
+    words = shlex.split(next(lines, "").replace("%%", "%").replace("$$", "$"))
+    return words[1:] if words[:1] == ["/usr/bin/env"] else words
+
+
 def _systemctl(*words: str, may_fail: bool = False) -> Command:
     return Command(("systemctl", "--user", *words), may_fail)
 
@@ -47,6 +54,7 @@ def _systemctl(*words: str, may_fail: bool = False) -> Command:
 MANAGER = Manager(
     file=_file,
     render=_render,
+    command=_command,
     start=lambda service: [
         _systemctl("daemon-reload"),
         _systemctl("enable", _file(service).name),

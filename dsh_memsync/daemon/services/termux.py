@@ -23,9 +23,14 @@ exec {shlex.join([service.python, *service.arguments])} 2>&1
 """
 
 
+def _command(script: str) -> list[str]:
+    return next((shlex.split(line)[1:-1] for line in script.splitlines() if line.startswith("exec ")), [])
+
+
 MANAGER = Manager(
     file=_file,
     render=_render,
+    command=_command,
     # runsvdir looks for new services every five seconds, and until then sv fails.
     start=lambda service: [Command(("sv", "-w", "30", "restart", str(_file(service).parent)), attempts=10)],
     stop=lambda service: [Command(("sv", "-w", "30", "down", str(_file(service).parent)), may_fail=True)],

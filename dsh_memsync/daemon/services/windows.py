@@ -2,8 +2,10 @@
 
 import getpass
 import os
+import shlex
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 from dsh_memsync.daemon.services.model import DESCRIPTION, Command, Manager, Service
@@ -50,6 +52,13 @@ def _render(service: Service) -> str:
 """
 
 
+def _command(task: str) -> list[str]:
+    program, arguments = (
+        ElementTree.fromstring(task).findtext(f".//{{*}}{tag}", "") for tag in ("Command", "Arguments")
+    )
+    return [program, *(word.strip('"') for word in shlex.split(arguments, posix=False))]
+
+
 def _schtasks(verb: str, service: Service, *words: str, may_fail: bool = False) -> Command:
     return Command(("schtasks", verb, "/TN", service.name, *words), may_fail)
 
@@ -57,6 +66,7 @@ def _schtasks(verb: str, service: Service, *words: str, may_fail: bool = False) 
 MANAGER = Manager(
     file=_file,
     render=_render,
+    command=_command,
     start=lambda service: [
         _schtasks("/End", service, may_fail=True),
         _schtasks("/Create", service, "/XML", str(_file(service)), "/F"),

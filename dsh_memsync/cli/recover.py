@@ -1,0 +1,172 @@
+"""`resolve`, `history`, `restore` and `doctor`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from dsh_memsync.cli.calling import opened
+from dsh_memsync.cli.options import current_config, current_source, json_option
+from dsh_memsync.cli.sync import report_cycle, sync_unless_daemon_runs
+from dsh_memsync.cli.terminal import Progress, say, say_json
+from dsh_memsync.config import Config, load
+from dsh_memsync.errors import DecisionError, MemsyncError, UsageError, name_some
+from dsh_memsync.redact import redact
+
+if TYPE_CHECKING:
+    from dsh_memsync.store.folder import Folder
+    from dsh_memsync.sync.pulse import Pulse
+
+_WITH_PATH = {"keep": True, "allow": True, "send": None}
+"""True needs a PATH, and None may have one."""
+
+
+@click.command()
+@click.argument("path", required=False)
+@click.option("--keep", metavar="DEVICE|both", help="Settle the conflict blocks in PATH.")
+@click.option("--merge", is_flag=True, help="Merge the conflict that `onConflict: abort` stopped at.")
+@click.option("--send", is_flag=True, help="Turn a child's held edits (or only PATH) into drops.")
+@click.option("--allow", is_flag=True, help="Sync PATH, which is held for a secret or purged text.")
+@click.option("--restore", is_flag=True, help="Bring back the files of a held deletion.")
+@click.option("--delete", is_flag=True, help="Carry out a held deletion on every device.")
+@click.option(
+    "--accept-remote", is_flag=True, help="Follow a rewritten remote. What vanishes goes to .trash/."
+)
+@click.option("--republish", is_flag=True, help="Push back what a rewritten remote has lost.")
+@json_option
+def resolve(path: str | None, as_json: bool, **flags: str | bool | None) -> None:
+    """List what needs your decision, or settle it."""
+    from dsh_memsync.store.folder import Folder
+    from dsh_memsync.sync.request import Request
+    from dsh_memsync.sync.resolve import path_in
+    from dsh_memsync.sync.rewrite import Choice
+
+    action, *more = [name for name, value in flags.items() if value] or [""]
+    if more or _WITH_PATH.get(action, False) not in (None, bool(path)):
+        raise UsageError(
+            "Give one of: PATH --keep DEVICE|both, --allow PATH, --send [PATH], --merge, --restore, "
+            "--delete, --accept-remote or --republish."
+        )
+    config = current_config()
+    if not action:
+        sys.exit(DecisionError.exit_code if _list_decisions(config, None, as_json) else 0)
+    choices = {"merge": None, "accept_remote": Choice.ACCEPT_REMOTE, "republish": Choice.REPUBLISH}
+    if action in choices:
+        report_cycle(config, Request(merge=action == "merge", on_rewrite=choices[action]), as_json=as_json)
+        return
+    folder = Folder(config)
+    with Progress() as progress:
+        done = _settle(folder, action, path_in(folder, path) if path else "", str(flags["keep"]), progress)
+    sync_unless_daemon_runs(config)
+    _list_decisions(config, done, as_json)
+
+
+def _settle(folder: "Folder", action: str, path: str, keep: str, pulse: "Pulse") -> str:
+    from dsh_memsync.sync import resolve
+
+    if action == "keep":
+        resolve.keep_version(folder, path, keep)
+        return f"Settled {path}."
+    if action == "allow":
+        resolve.allow(folder, path, pulse)
+        return f"Allowed {path} as it is now."
+    if action == "send":
+        sent = resolve.send_held(folder, path or None, pulse)
+        return (
+            f"Made drops of what was written in {name_some(sent)}." if sent else "Nothing here can be sent."
+        )
+    if action == "restore":
+        back = resolve.undo_deletion(folder, pulse)
+        return f"Brought back {name_some(back)}." if back else "No deletion is held."
+    gone = resolve.confirm_deletion(folder, pulse)
+    return f"Deleted {name_some(gone)}. They stay in git history." if gone else "No deletion is held."
+
+
+def _list_decisions(config: Config, done: str | None, as_json: bool) -> bool:
+    from dsh_memsync.sync.describe import decisions
+    from dsh_memsync.sync.status import State, read_status
+
+    found = read_status(config)
+    if as_json:
+        say_json(found.as_json())
+    else:
+        stopped = [f"{found.state}: {found.error}"] if found.state in (State.CONFLICT, State.PAUSED) else []
+        say("\n".join([*filter(None, [done]), *stopped, *decisions(found)]) or "Nothing needs a decision.")
+    return found.needs_a_person
+
+
+@click.command()
+@click.argument("note", required=False)
+@click.option(
+    "--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="How many to show."
+)
+@click.option("--patch", "-p", is_flag=True, help="Show the lines that changed.")
+@json_option
+def history(note: str | None, limit: int, patch: bool, as_json: bool) -> None:
+    """Show what changed, when, on which device and through which tool, newest first.
+
+    NOTE is an id, a title or a path, also of a file that has been deleted.
+    """
+    from dsh_memsync.agent.tools.history import changes
+
+    with opened() as access:
+        result = changes(access, limit, note or "", with_lines=patch)
+    say_json(result.data) if as_json else say(result.text)
+
+
+@click.command()
+@click.argument("note")
+@click.option("--at", metavar="REV|DATE", help="A commit from `history`, or a date and perhaps a time.")
+@json_option
+def restore(note: str, at: str | None, as_json: bool) -> None:
+    """Bring back an earlier version of NOTE, as a new commit.
+
+    Without --at it is the version before the last change, or the last one of a deleted file.
+    """
+    from dsh_memsync.agent.places import places_of
+    from dsh_memsync.store.presence import require_here
+    from dsh_memsync.sync import restore as restoring
+    from dsh_memsync.sync.clone import Clone
+    from dsh_memsync.sync.setup import has_repository
+
+    with opened() as access:
+        require_here(access.folder)
+        if not access.config.uses_git or not has_repository(access.folder):
+            raise MemsyncError(f"{access.folder.root} has no git history. Look in its .trash/ instead.")
+        clone = Clone(access.folder, access.pulse)
+        done = restoring.restore(clone, places_of(access, clone, note, to_change=True), at)
+    path, commit = done.version.path, done.version.commit
+    if as_json:
+        say_json({"path": path, "commit": commit, "changed": done.changed, "trash": done.trash})
+    else:
+        kept = f" The text that it replaced was in no commit, and is in {done.trash}." if done.trash else ""
+        say(
+            f"Restored {path} from {commit[:8]}.{kept}"
+            if done.changed
+            else f"{path} is that version already."
+        )
+    sync_unless_daemon_runs(access.config)
+
+
+@click.command()
+@click.option("--fix", is_flag=True, help="Put right what needs no decision of yours.")
+@json_option
+def doctor(fix: bool, as_json: bool) -> None:
+    """Check git, the folder, the remote, the service, DSH and file events.
+
+    It exits 1 if it finds a problem, and 3 if one needs your decision.
+    """
+    from dsh_memsync.doctor import examine
+    from dsh_memsync.doctor.finding import Level
+
+    rows, code = [], 0
+    with Progress() as progress:
+        for check, finding in examine(load(current_source()), progress, fix=fix):
+            rows.append({"check": check, "level": finding.level.value, "text": redact(finding.text)})
+            if finding.level is Level.PROBLEM:
+                code = max(code, (DecisionError if finding.needs_a_person else MemsyncError).exit_code)
+    say_json(rows) if as_json else say("\n".join("{level:7} {check}: {text}".format(**row) for row in rows))
+    sys.exit(code)
+
+
+COMMANDS = (resolve, history, restore, doctor)

@@ -1,0 +1,124 @@
+"""The checks of git, the folder, the remote, and how syncing goes."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_memsync.config import Config
+from dsh_memsync.doctor.finding import Finding, Level, failed
+from dsh_memsync.errors import GitError, PausedError, UnfinishedError, shell_word
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.locks import sync_lock, write_lock
+from dsh_memsync.store.presence import require_here
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.cycle import sync_once, tidy
+from dsh_memsync.sync.damage import find_damage, mend
+from dsh_memsync.sync.describe import decisions, describe_outcome, headline
+from dsh_memsync.sync.git import Git
+from dsh_memsync.sync.leftovers import STALE_SECONDS, outwait_locks
+from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.remote import Remote, repository_at
+from dsh_memsync.sync.repairs import recent_repairs
+from dsh_memsync.sync.request import Request
+from dsh_memsync.sync.rescue import rescue
+from dsh_memsync.sync.scan import scan
+from dsh_memsync.sync.setup import has_repository, prepare, require_repository, require_syncable
+from dsh_memsync.sync.status import State, read_status
+
+_FIX = "Run `dsh-memsync doctor --fix`."
+
+
+def check_git(config: Config, pulse: Pulse) -> Iterator[Finding]:
+    if not config.uses_git:
+        yield Finding(Level.OK, "backend is local, so git is not needed.")
+        return
+    # The folder may be missing.
+    yield Finding(Level.OK, f"{Git(replace(config, dir=Path(config.dir.anchor)), pulse).version()}.")
+
+
+def check_folder(config: Config, pulse: Pulse) -> Iterator[Finding]:
+    folder = Folder(config)
+    require_here(folder)
+    if config.uses_git:
+        require_repository(folder)
+    if not (has_repository(folder) if config.uses_git else folder.root.is_dir()):
+        yield Finding(Level.PROBLEM, f"{folder.root} is not set up yet. Run `dsh-memsync init`.")
+        return
+    problems = list(_repository_problems(folder, pulse)) if config.uses_git else []
+    yield from problems or [Finding(Level.OK, f"{folder.root} is in order.")]
+
+
+def _repository_problems(folder: Folder, pulse: Pulse) -> Iterator[Finding]:
+    def rebuild() -> str:
+        with sync_lock(folder, pulse.waiting):
+            return (
+                recent_repairs(folder.state)[-1] if mend(folder, pulse, insist=True) else "Nothing to mend."
+            )
+
+    with sync_lock(folder, pulse.waiting):
+        if complaint := find_damage(Git(folder.config, pulse)):
+            yield Finding(Level.PROBLEM, f"The repository is damaged ({complaint}). {_FIX}", rebuild)
+            return
+        try:
+            clone = Clone(folder, pulse)
+            yield from _locks(clone)
+            require_syncable(clone)
+            with write_lock(folder, pulse.waiting):
+                scan(clone)
+        except UnfinishedError as error:
+            yield failed(error, lambda: rescue(folder, pulse))
+        except GitError as error:
+            yield Finding(Level.PROBLEM, f"{str(error).rstrip('.')}. {_FIX}", rebuild)
+
+
+def _locks(clone: Clone) -> Iterator[Finding]:
+    """Under the sync lock none of them is a running cycle's."""
+    remote = repository_at(clone.origin, clone.folder.root) if clone.origin else None
+    places = (clone.git_dir, *([remote] if remote else []))
+    for lock in (lock for place in places for lock in (*place.glob("*.lock"), *place.glob("refs/**/*.lock"))):
+
+        def remove(lock: Path = lock) -> str:
+            outwait_locks(clone.folder.state, [lock])
+            return f"Removed {lock}."
+
+        if abs(time.time() - lock.stat().st_mtime) > STALE_SECONDS:
+            yield Finding(Level.PROBLEM, f"{lock} is a git lock that is over ten minutes old. {_FIX}", remove)
+        else:
+            advice = f"If no git is running, run `rm {shell_word(str(lock))}`."
+            yield Finding(Level.NOTE, f"Another program holds {lock}. {advice}")
+
+
+def check_remote(config: Config, pulse: Pulse) -> Iterator[Finding]:
+    folder, clone = Folder(config), None
+    if config.uses_git:
+        with sync_lock(folder, pulse.waiting):
+            clone = prepare(folder, pulse)
+    if clone is None or clone.origin is None:
+        yield Finding(
+            Level.NOTE, "Nothing leaves this device. To add a remote, run `dsh-memsync init REMOTE`."
+        )
+        return
+    remote = Remote(clone, clone.origin)
+    remote.advertised()
+    if not config.read_only:
+        remote.check_push_rights()
+    yield Finding(Level.OK, f"{remote.url} answers, and takes this device's credentials.")
+
+
+def check_sync(config: Config, pulse: Pulse) -> Iterator[Finding]:
+    def sync() -> str:
+        outcome = sync_once(config, Request(pull=config.auto_pull, push=config.auto_push), pulse)
+        tidy(Folder(config), pulse)
+        return describe_outcome(outcome, config)
+
+    status = read_status(config)
+    text = f"{status.state}: {headline(status)}"
+    if status.error:
+        # Only a cycle can show that the cause has gone.
+        stuck = PausedError(text) if status.state in (State.PAUSED, State.CONFLICT) else GitError(text)
+        yield failed(stuck, sync)
+    else:
+        yield Finding(Level.NOTE, text, sync) if status.state is State.PENDING else Finding(Level.OK, text)
+    yield from (Finding(Level.PROBLEM, line, needs_a_person=True) for line in decisions(status))
+    yield from (Finding(Level.NOTE, warning) for warning in status.warnings)

@@ -1,0 +1,67 @@
+"""Tells a folder that is new from one that has gone, such as on a drive that is not mounted.
+
+A folder that has synced is recorded beside the configuration. From then on only `init` creates it.
+"""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from dsh_memsync.durable import write_file
+from dsh_memsync.errors import PausedError
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.scope import is_never
+
+# The record can be on the drive that went, so a process that has seen it once does not look again.
+_seen: set[Path] = set()
+
+
+def _record(folder: Folder) -> Path:
+    name = hashlib.sha256(os.fsencode(f"{folder.root} {folder.config.uses_git}")).hexdigest()[:16]
+    return folder.config.source.file.with_suffix(".folders") / name
+
+
+def has_synced(folder: Folder) -> bool:
+    if (record := _record(folder)) not in _seen and record.exists():
+        _seen.add(record)
+    return record in _seen
+
+
+def remember(folder: Folder) -> None:
+    if not has_synced(folder):
+        with contextlib.suppress(OSError):  # the next cycle tries again
+            write_file(_record(folder), os.fsencode(folder.root))
+            _seen.add(_record(folder))
+
+
+def forget(folder: Folder) -> None:
+    _seen.discard(_record(folder))
+    _record(folder).unlink(missing_ok=True)
+
+
+def is_gone(folder: Folder) -> bool:
+    """A mount point is still a folder, so it is the content that counts."""
+    if os.path.isdir(folder.state) or folder.exists(".git") or not has_synced(folder):
+        return False
+    return not os.path.isdir(folder.root) or all(map(is_never, os.listdir(folder.root)))
+
+
+def missing(what: Path) -> PausedError:
+    return PausedError(
+        f"{what} is missing, so nothing is created or deleted. Mount the drive or put it back; syncing then "
+        "goes on. To start again from the remote and the files that are left, run `dsh-memsync init`."
+    )
+
+
+def require_here(folder: Folder) -> None:
+    if is_gone(folder):
+        raise missing(folder.root)
+
+
+def make_state(folder: Folder) -> Path:
+    """The one place that creates `.memsync/`, and with it a new folder."""
+    if not folder.state.is_dir():
+        require_here(folder)
+        folder.state.mkdir(parents=True, exist_ok=True)
+    return folder.state

@@ -1,0 +1,148 @@
+"""The steps of a cycle that uses git: commit, fetch, rebase or merge, check out, file the inbox, push."""
+
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Iterator
+
+from dsh_memsync.errors import (
+    GitError,
+    name_some,
+)
+from dsh_memsync.store.adoption import adopt
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.survey import drops_in
+from dsh_memsync.store.swap import Swapper
+from dsh_memsync.sync.checkout import Checkout
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.commit import commit_changes
+from dsh_memsync.sync.damage import anchor
+from dsh_memsync.sync.folding import fold_late_writes
+from dsh_memsync.sync.integrate import integrate
+from dsh_memsync.sync.outgoing import vet
+from dsh_memsync.sync.remote import Remote
+from dsh_memsync.sync.request import Outcome, Request
+from dsh_memsync.sync.rewrite import Choice, catch_up, find_rewrite, step_back
+from dsh_memsync.sync.upkeep import Upkeep, with_upkeep
+
+log = logging.getLogger(__name__)
+
+_PUSH_ATTEMPTS = 8
+
+
+class GitCycle:
+    def __init__(self, clone: Clone, swapper: Swapper, request: Request, outcome: Outcome) -> None:
+        self._clone = clone
+        self._swapper = swapper
+        self._request = request
+        self._outcome = outcome
+        self._checkout = Checkout(clone, swapper)
+        self._may_push = request.push and not clone.config.read_only
+        self._may_merge = request.merge or clone.config.merges_conflicts
+
+    def run(self) -> None:
+        clone, outcome = self._clone, self._outcome
+        remote = outcome.remote = Remote(clone, clone.origin) if clone.origin else None
+        if remote and clone.shared and clone.head is None:
+            with self._at_remote():
+                anchor(clone, remote)
+        with self._writing():
+            self._checkout.finish_interrupted()
+            self._checkout.to(clone.head)
+            adopt(clone.folder)
+            self._commit()
+        if remote is None:
+            self._accept(with_upkeep(clone, outcome.waiting))
+            return
+        if self._request.pull or (self._may_push and self._has_work_for_remote()):
+            with self._at_remote():
+                self._exchange(remote)
+        outcome.has_work_for_remote = not self._may_push and self._has_work_for_remote()
+
+    @contextlib.contextmanager
+    def _at_remote(self) -> Iterator[None]:
+        self._outcome.failed_at_remote = True
+        yield
+        self._outcome.failed_at_remote, self._outcome.reached_remote = False, True
+
+    def _writing(self) -> contextlib.AbstractContextManager[None]:
+        return write_lock(self._clone.folder, self._clone.pulse.waiting)
+
+    def _commit(self) -> None:
+        with self._writing():
+            fold_late_writes(self._clone.folder, self._swapper)
+            done = commit_changes(self._clone, self._request.message, self._request.patience)
+        self._outcome.committed += done.paths
+        self._outcome.waiting, self._outcome.held = done.waiting, done.held
+
+    def _has_work_for_remote(self) -> bool:
+        clone, config = self._clone, self._clone.config
+        uncommitted = {*self._outcome.waiting, *self._outcome.held}
+        drops = drops_in(clone.folder).keys() - uncommitted if config.files_drops else ()
+        return not config.read_only and (clone.head != clone.fetched or bool(drops))
+
+    def _exchange(self, remote: Remote) -> None:
+        catch_up(self._clone)
+        for attempt in range(_PUSH_ATTEMPTS):
+            remote.fetch()
+            self._take_in()
+            self._clone.share(self._clone.fetched)
+            if not self._may_push:
+                return
+            outgoing = with_upkeep(self._clone, self._outcome.waiting)
+            if outgoing.tip is None or outgoing.tip == self._clone.fetched:
+                return
+            if remote.push(outgoing.tip):
+                log.info("Pushed.")
+                self._outcome.pushed = True
+                self._accept(outgoing)
+                self._clone.share(outgoing.tip)
+                return
+            self._clone.pulse.waiting()
+            time.sleep(random.uniform(0, 0.02 * 2**attempt))
+        raise GitError(
+            f"The remote {remote.url} turned down {_PUSH_ATTEMPTS} pushes in a row: {remote.last_refusal}. "
+            "Nothing is lost. Run `dsh-memsync sync` again."
+        )
+
+    def _take_in(self) -> None:
+        clone = self._clone
+        if clone.head == clone.fetched:
+            return
+        if not self._may_merge:
+            self._commit()  # or an edit made during the fetch would be merged unasked
+        base = clone.history.merge_base(clone.head, clone.fetched)
+        choice, rewrite = self._request.on_rewrite, find_rewrite(clone, base)
+        if rewrite and choice is not Choice.REPUBLISH:
+            with self._writing():
+                step_back(clone, rewrite, choice)
+                self._pull(clone.fetched)
+            base, rewrite = clone.fetched, None
+        head, republishes = clone.head, rewrite is not None
+        unpushed = vet(clone, base, was_published=republishes)
+        if clone.head != head:
+            self._commit()  # the guards sort out what was left out
+            unpushed = vet(clone, base)
+        target = integrate(
+            clone, base, unpushed, may_merge=self._may_merge or republishes, must_merge=republishes
+        )
+        if target != clone.head:
+            self._pull(target)
+
+    def _pull(self, target: str | None) -> None:
+        with self._writing():
+            self._clone.require_at_rest()
+            pulled = self._checkout.to(target)
+            self._commit()
+        self._outcome.pulled += pulled
+        if pulled:
+            log.info("Pulled %s.", name_some(pulled))
+
+    def _accept(self, upkeep: Upkeep) -> None:
+        if upkeep.tip != self._clone.head:
+            with self._writing():
+                self._checkout.to(upkeep.tip)
+        self._outcome.filed += upkeep.filed
+        if upkeep.filed:
+            log.info("Filed %s.", name_some(upkeep.filed))
