@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test
+.PHONY: run test soak
 
 # The shell reads REMOTE, ROLE and DEVICE from the environment, so their text stays text.
 unexport REMOTE ROLE DEVICE
@@ -20,6 +20,9 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 3
+
+soak: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxschedchunk 1 -m soak -v
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

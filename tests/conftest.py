@@ -1,4 +1,5 @@
 import os
+from collections import Counter, defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -27,6 +28,7 @@ def scratch_home(tmp_path, monkeypatch):
             "_proxy"
         ):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles the package
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("DSH_HOME", str(home / ".dsh"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -70,3 +72,13 @@ def family(fleet):
 def server(fleet):
     with GitServer(fleet.remote) as running:
         yield running
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Adds up what the parts of each soak have counted."""
+    totals = defaultdict(Counter)
+    for report in (*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")):
+        for name, counts in report.user_properties:
+            totals[name].update(counts)
+    for name, counts in totals.items():
+        terminalreporter.line(f"{name}: " + ", ".join(f"{count} {what}" for what, count in counts.items()))

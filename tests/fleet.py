@@ -16,13 +16,15 @@ import yaml
 
 from dsh_memsync import Memory
 from dsh_memsync.config import Source, load
-from dsh_memsync.sync.cycle import Request, sync_once
+from dsh_memsync.sync.cycle import sync_once
 from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.request import Request
 from dsh_memsync.sync.status import read_status
 
 PROJECT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "dsh_memsync"]
 TRANSCRIPT = "## 10:15 · turn 1\n\n**你**：my diagnosis is private\n\n**我**：noted\n"
+KEY = "sk-" + "3f9a" * 8
 
 
 def git(place, *words, check=True):
@@ -137,6 +139,7 @@ class Device(Files):
         self.fleet = fleet
         self.source = Source.locate(self.home)
         self.settings = {}
+        self.prefix = []
 
     def configure(self, **settings):
         self.settings |= settings
@@ -158,6 +161,9 @@ class Device(Files):
     def status(self):
         return read_status(self.config).as_json()
 
+    def held(self):
+        return {held["path"]: held["reason"] for held in self.status()["held"]}
+
     def open(self):
         """The memory as a long-running process has it."""
         self.fleet.memories.append(memory := Memory(self.home))
@@ -178,7 +184,7 @@ class Device(Files):
         return {**os.environ, "DSH_HOME": str(self.home), "PYTHONPATH": str(PROJECT), **(extra or {})}
 
     def run(self, *words, code=0, stdin=b"", env=None, prefix=()):
-        command = [*prefix, *COMMAND, *words]
+        command = [*self.prefix, *prefix, *COMMAND, *words]
         done = subprocess.run(
             command, env=self.environment(env), input=stdin, capture_output=True, timeout=120
         )
@@ -206,7 +212,9 @@ class Device(Files):
         """Returns when the daemon has ended its first cycle."""
         self.home.mkdir(exist_ok=True)
         with open(self.home / "output", "ab") as output:
-            process = subprocess.Popen([*prefix, *COMMAND, "run"], env=self.environment(env), stderr=output)
+            process = subprocess.Popen(
+                [*self.prefix, *prefix, *COMMAND, "run"], env=self.environment(env), stderr=output
+            )
         self.fleet.daemons.append(process)
         wait_for(lambda: f'"pid": {process.pid},' in (self.read(".memsync/first-cycle.json") or ""))
         return process
@@ -252,6 +260,10 @@ class Fleet:
         return set(
             self.git("log", "--all", "-m", "--no-renames", "--name-only", "--format=").splitlines()
         ) - {""}
+
+    def text_ever_pushed(self):
+        """Every object that the remote has been sent."""
+        return self.git("cat-file", "--batch-all-objects", "--batch")
 
     def go_offline(self):
         self.remote.rename(self.root / "away.git")

@@ -4,6 +4,7 @@ missing=
 command -v systemd-analyze >/dev/null || missing="$missing systemd"
 command -v runsvdir >/dev/null || missing="$missing runit"
 command -v faketime >/dev/null || missing="$missing faketime"
+command -v mount.exfat-fuse >/dev/null && command -v mkfs.exfat >/dev/null || missing="$missing exfat-fuse exfatprogs"
 [ -e /usr/share/i18n/locales/zh_CN ] || missing="$missing locales"
 [ -n "$missing" ] || exit 0
 

@@ -133,9 +133,3 @@ def test_a_cycle_with_nothing_to_do_writes_nothing(fleet, pair):
     before = snapshot()
     desktop.sync(patience=lambda _: 0)
     assert snapshot() == before
-
-
-def test_a_missing_git_is_named(fleet):
-    assert (
-        "Install git" in fleet.device("laptop", gitBin="no-such-git", sync=False).run("sync", code=1).stderr
-    )

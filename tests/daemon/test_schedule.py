@@ -5,7 +5,7 @@ import pytest
 from dsh_memsync.config import Source, load
 from dsh_memsync.daemon.schedule import CycleDue, Schedule
 from dsh_memsync.errors import CredentialsError, OfflineError
-from dsh_memsync.sync.cycle import Outcome
+from dsh_memsync.sync.request import Outcome
 
 NETWORK, PATH = SimpleNamespace(local=None), SimpleNamespace(local="/remote.git")
 
@@ -46,7 +46,7 @@ def test_retries_double_from_one_second_up_to_a_cap(schedule, error, most):
         schedule.ended(now, Outcome(remote=NETWORK, error=error("no"), failed_at_remote=True))
         waits.append(-now)
         while (due := schedule.take_cycle(now := schedule.next_due())) != CycleDue(pull=True, push=True):
-            assert due == CycleDue(pull=False, push=False)  # a rescan
+            assert due == CycleDue(pull=False, push=False) or schedule.take_repack(now)  # or a rescan
             schedule.ended(now, Outcome(remote=NETWORK))
         waits[-1] += now
     assert waits == [min(2**power, most) for power in range(12)]
@@ -77,3 +77,13 @@ def test_only_a_network_remote_is_limited_to_six_pushes_a_minute(schedule, remot
     assert schedule.take_cycle(10).push is allowed
     schedule.ended(10, Outcome(remote=remote, has_work_for_remote=True))
     assert schedule.take_cycle(61).push
+
+
+def test_a_repack_waits_for_quiet_but_not_for_ever(schedule):
+    schedule.ended(10, Outcome(committed=["a"]))
+    assert [schedule.take_repack(now) for now in (29, 30, 31)] == [False, True, False]
+    due = []
+    for now in range(100, 4000, 10):
+        due += [now] if schedule.take_repack(now) else []
+        schedule.ended(now, Outcome(committed=["a"]))
+    assert due == [3700]

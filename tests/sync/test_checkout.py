@@ -9,8 +9,9 @@ import pytest
 
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.swap import Swapper
-from dsh_memsync.sync.cycle import Request, run_cycle
+from dsh_memsync.sync.cycle import run_cycle
 from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.request import Request
 
 X = "notes/x.md"
 
@@ -128,7 +129,9 @@ def test_a_cycle_starts_as_many_processes_for_many_files_as_for_two(fleet, pair)
             laptop.write(name, "A\nb\nc\n")
             desktop.write(name, "a\nb\nC\n")
         laptop.sync()
-        desktop.configure(gitBin=desktop.git_that_runs(f"echo >> {calls}"))
+        desktop.configure(
+            gitBin=desktop.git_that_runs(f'case "$*" in *version) ;; *) echo >> {calls};; esac')
+        )
         calls.write_text("")
         desktop.sync()
         counts.append(len(calls.read_text()))

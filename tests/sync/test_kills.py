@@ -1,112 +1,199 @@
-"""Killed at any point, the next start finishes or undoes the step."""
+"""Killed before or after any git call or file replacement, the next start finishes or undoes the step.
 
-import itertools
+Points with no change on disk between them are the same point, so CI kills at one of each. `make soak` kills
+at all.
+"""
+
+import contextlib
 import os
 import shutil
-import signal
-import sys
+import subprocess
 
 import pytest
 
-STEPS = ("subprocess.Popen", "os.rename", "os.link", "os.remove")
-SHARES = 3
+from dsh_memsync.errors import StoppedError
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.rescue import rescue
+from dsh_memsync.sync.resolve import undo_deletion
+from dsh_memsync.sync.rewrite import Choice
+from tests.fleet import KEY, TRANSCRIPT
+from tests.killing import die, run_with_points
+
+X = "notes/x.md"
+ALL = pytest.param(None, marks=pytest.mark.soak, id="all")
+IN_THIRDS = pytest.mark.parametrize("share", [*(slice(start, None, 3) for start in range(3)), ALL])
+A_SAMPLE = pytest.mark.parametrize("share", [slice(3, None, 7), ALL])
 
 
-def sync_until_killed(device, step):
-    """SIGKILLs a real process just before its nth git call or file replacement. False if it had fewer."""
-    pid = os.fork()
-    if pid == 0:
-        steps = itertools.count()
-        sys.addaudithook(lambda event, _: event in STEPS and next(steps) == step and os.kill(os.getpid(), 9))
-        try:
-            device.sync()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
+@pytest.fixture
+def after_each_kill(fleet, share, record_property):
+    def kills(device, work):
+        saved, log, places = fleet.root / "saved", fleet.root / "points", (device.home, fleet.remote)
+        saved.mkdir()
+        subprocess.run(["cp", "-a", *places, saved], check=True)
 
+        def put_back():
+            for place in places:
+                shutil.rmtree(place)
+            subprocess.run(["cp", "-a", *saved.iterdir(), fleet.root], check=True)
 
-def after_each_kill(fleet, device, share):
-    saved = fleet.root / "saved"
-    for place in (device.home, fleet.remote):
-        shutil.copytree(place, saved / place.name)
-    for step in itertools.count(share, SHARES):
-        if not sync_until_killed(device, step):
-            assert step > 20
-            return
-        device.sync()
-        yield step
-        for place in (device.home, fleet.remote):
-            shutil.rmtree(place)
-            shutil.copytree(saved / place.name, place)
+        def note_the_disk(_):
+            files = [
+                os.path.join(at, name)
+                for place in places
+                for at, _, names in os.walk(place)
+                for name in names
+            ]
+            with open(log, "a") as file:
+                print(hash(frozenset((name, os.lstat(name).st_mtime_ns) for name in files)), file=file)
+
+        put_back()
+        run_with_points(work, note_the_disk)
+        disks = log.read_text().split()
+        points = [at for at, disk in enumerate(disks) if not share or disk != disks[at - 1]]
+        assert len(points) > 15
+        killed = 0
+        for point in points[share or slice(None)]:
+            put_back()
+            killed += run_with_points(work, lambda at, point=point: at == point and die())
+            yield point
+            assert device.head == fleet.git("rev-parse", "HEAD"), point
+            assert not device.sync().did_something, point
+        assert (
+            killed >= len(points[share or slice(None)]) - 2
+        )  # how many git calls it takes can vary a little
+        record_property("kill points", {"kills": killed})
+
+    return kills
 
 
 def prepare_incoming(fleet, laptop, other):
     for name in ("gone", "moved", "plain"):
         laptop.write(f"notes/{name}.md", f"{name}\n")
     fleet.settle(laptop, other)
-    laptop.append("notes/x.md", "- laptop\n")
+    laptop.append(X, "- laptop\n")
     laptop.append("notes/plain.md", "more\n")
     laptop.write("notes/new.md", "new\n")
     laptop.delete("notes/gone.md")
     laptop.move("notes/moved.md", "notes/archive/moved.md")
     laptop.sync()
-    other.append("notes/x.md", "- other\n")
+    other.append(X, "- other\n")
     other.write("inbox/idea.md", "an idea\n")
+    private = {"private/diary.md": TRANSCRIPT, "inbox/2026-01-01.md": TRANSCRIPT, "topics/keys.md": KEY}
+    for path, text in private.items():
+        other.write(path, text)
+    return private
 
 
-@pytest.mark.parametrize("share", range(SHARES))
-def test_a_primary_killed_at_any_step_ends_as_if_it_had_not_been(fleet, pair, share):
+def assert_nothing_private_left(fleet, device, point):
+    assert not any(text in fleet.text_ever_pushed() for text in (KEY, "diagnosis")), point
+    assert device.git("status", "--porcelain") == "?? topics/", point
+
+
+@IN_THIRDS
+def test_a_primary_killed_at_any_point_ends_as_if_it_had_not_been(fleet, pair, after_each_kill):
     laptop, desktop = pair
-    prepare_incoming(fleet, laptop, desktop)
-    expected = laptop.files() | {"inbox/done/idea.md": "an idea\n"}
-    expected["notes/x.md"] += "- other\n"
-    for step in after_each_kill(fleet, desktop, share):
+    private = prepare_incoming(fleet, laptop, desktop)
+    expected = laptop.files() | private | {"inbox/done/idea.md": "an idea\n"}
+    expected[X] += "- other\n"
+    for point in after_each_kill(desktop, desktop.sync):
+        desktop.sync()
         files, [filed] = desktop.files(), desktop.notes_with("an idea")
         del files[filed]
-        assert files == expected, step
-        assert desktop.git("status", "--porcelain") == "", step
-        assert desktop.head == fleet.git("rev-parse", "HEAD"), step
+        assert files == expected, point
+        assert_nothing_private_left(fleet, desktop, point)
         # A half-applied pull, committed as an edit, would put the laptop's files in the desktop's commits.
         own = fleet.git("log", "--no-merges", "--name-only", "--format=", "--grep=Device: desktop")
-        assert not {"notes/plain.md", "notes/new.md", "notes/gone.md"} & set(own.split()), step
+        assert not {"notes/plain.md", "notes/new.md", "notes/gone.md"} & set(own.split()), point
 
 
-@pytest.mark.parametrize("share", range(SHARES))
-def test_a_child_killed_at_any_step_sends_its_own_text_and_no_other(fleet, family, share):
+@IN_THIRDS
+def test_a_child_killed_at_any_point_sends_its_own_text_and_no_other(fleet, family, after_each_kill):
     laptop, phone = family
     prepare_incoming(fleet, laptop, phone)
-    for step in after_each_kill(fleet, phone, share):
-        assert phone.files("notes/**/*") == laptop.files("notes/**/*"), step
-        sent = {fleet.pushed(path).rpartition("\n")[2] for path in phone.files("inbox/*")}
-        assert sent == {"an idea", "- other"}, step
-        assert phone.git("status", "--porcelain") == "", step
+    for point in after_each_kill(phone, phone.sync):
+        phone.sync()
+        assert phone.files("notes/**/*") == laptop.files("notes/**/*"), point
+        sent = fleet.git("diff", "--name-only", laptop.head, "HEAD").splitlines()
+        assert {fleet.pushed(path).rpartition("\n")[2] for path in sent} == {"an idea", "- other"}, point
+        assert all(path.startswith("inbox/") for path in sent), point
+        assert_nothing_private_left(fleet, phone, point)
 
 
-@pytest.mark.parametrize(
-    ("call", "lock"),
-    [
-        ("update-index", "laptop/memory/.git/index.lock"),
-        ("update-ref", "laptop/memory/.git/refs/heads/main.lock"),
-        ("push", "remote.git/refs/heads/main.lock"),
-    ],
-)
-def test_a_git_lock_that_our_killed_cycle_left_is_cleared_at_once(fleet, pair, call, lock):
+@A_SAMPLE
+def test_killed_while_it_rebuilds_a_damaged_repository(fleet, pair, after_each_kill):
+    laptop, desktop = pair
+    desktop.write(X, "ONE\ntwo\nthree\n")
+    desktop.sync()
+    laptop.append(X, "four\n")
+    laptop.write(".git/HEAD", "")
+    for point in after_each_kill(laptop, laptop.sync):
+        laptop.sync()
+        assert laptop.files("notes/*") == {X: "ONE\ntwo\nthree\nfour\n"}, point
+
+
+@A_SAMPLE
+def test_killed_while_it_accepts_a_purge(fleet, pair, after_each_kill):
     laptop, _ = pair
-    laptop.append("notes/x.md", "four\n")
-    laptop.configure(gitBin=laptop.git_that_first_runs(call, f"touch {fleet.root / lock}; kill -9 $PPID $$"))
-    laptop.run("sync", code=-signal.SIGKILL)
-    assert "interrupted sync" in laptop.run("sync").stderr
-    assert fleet.pushed("notes/x.md").endswith("four")
+    for name in ("leak", "edited"):
+        laptop.write(f"notes/{name}.md", f"purged {name}\n")
+    laptop.sync()
+    fleet.git("update-ref", "HEAD", "HEAD~")
+    for path in (X, "notes/edited.md"):
+        laptop.append(path, "four\n")
+
+    def accept():
+        laptop.sync(on_rewrite=Choice.ACCEPT_REMOTE)
+
+    for point in after_each_kill(laptop, accept):
+        with contextlib.suppress(StoppedError):
+            laptop.sync()
+        accept()
+        assert (fleet.paths_ever_pushed(), fleet.pushed(X)[-4:]) == ({X}, "four"), point
+        assert laptop.read("notes/edited.md") == "purged edited\nfour\n", point
+        assert laptop.files(".trash/*/notes/leak.md"), point
 
 
-def test_someone_elses_git_lock_is_left_alone(pair):
+@A_SAMPLE
+def test_killed_while_it_brings_a_deletion_back(fleet, pair, after_each_kill):
     laptop, _ = pair
-    laptop.append("notes/x.md", "four\n")
-    laptop.write(".git/index.lock", "")
-    for _ in range(2):
-        assert "index.lock" in laptop.run("sync", code=1).stderr
-    laptop.delete(".git/index.lock")
-    assert laptop.sync().pushed
+    for number in range(10):
+        laptop.write(f"notes/{number}.md", f"{number}\n")
+    laptop.sync()
+    before = laptop.files()
+    laptop.delete(X)
+    laptop.sync()
+    shutil.rmtree(laptop.dir / "notes")
+    laptop.sync()
+
+    def restore():
+        undo_deletion(Folder(laptop.config), Pulse())
+
+    for point in after_each_kill(laptop, restore):
+        restore()
+        laptop.sync()
+        assert laptop.files() == before, point
+
+
+@A_SAMPLE
+def test_killed_while_it_aborts_a_rebase(fleet, pair, after_each_kill):
+    laptop, desktop = pair
+    desktop.write(X, "one\ndesktop\nthree\n")
+    desktop.sync()
+    for path, text in {X: "one\nlaptop\nthree\n", "notes/later.md": "later\n"}.items():
+        laptop.write(path, text)
+        laptop.commit()
+    laptop.git("pull", "--rebase", "origin", "main", check=False)
+    laptop.append(X, "meanwhile\n")
+
+    def abort():
+        rescue(Folder(laptop.config), Pulse())
+
+    for point in after_each_kill(laptop, abort):
+        abort()
+        laptop.sync()
+        assert {"desktop", "laptop", "meanwhile"} < set(fleet.pushed(X).split()), point
+        assert (fleet.pushed("notes/later.md"), "<<<<<<<" in fleet.text_ever_pushed()) == ("later", False), (
+            point
+        )

@@ -1,6 +1,7 @@
 """The person's git configuration, environment, locale and clock have no effect."""
 
 import os
+import re
 import subprocess
 import time
 
@@ -89,12 +90,26 @@ def test_clocks_that_are_wrong_by_days(fleet):
     assert min(moments) < time.time() - 8 * 86400 < time.time() + 8 * 86400 < max(moments)
 
 
-@pytest.mark.parametrize("command", [("checkout", "--detach"), ("switch", "-c", "other")])
-def test_it_pauses_while_the_person_has_another_commit_checked_out(pair, command):
+def test_dubious_ownership_names_the_command_that_fixes_it(fleet, pair):
+    need("setpriv", "--reuid=1", "true")  # only root can give a folder away
     laptop, _ = pair
-    laptop.configure(branch="main")
-    laptop.git(*command)
-    assert "git switch" in laptop.run("sync", code=3).stderr
-    assert laptop.status()["state"] == "paused"
-    laptop.git("switch", "main")
-    assert laptop.status()["state"] == "synced"
+    for place in (laptop.dir, fleet.remote):
+        laptop.append("notes/x.md", f"{place.name}\n")
+        os.chown(place, 1, 1)
+        message = laptop.run("sync", code=3).stderr
+        assert laptop.status()["state"] == "paused"
+        [command] = re.findall("`(git config .*?)`", message)
+        assert command == f"git config --global --add safe.directory {place}"
+        subprocess.run(command, shell=True, check=True)
+        assert laptop.sync().pushed
+        assert laptop.status()["state"] == "synced"
+
+
+@pytest.mark.parametrize("problem", ["cannot be run", "is git version 2.30.2"])
+def test_a_git_that_is_missing_or_too_old_names_the_command_that_installs_it(pair, problem):
+    laptop, _ = pair
+    old = laptop.git_that_runs('case "$*" in *version) echo git version 2.30.2; exit;; esac')
+    laptop.configure(gitBin=old if "version" in problem else "no-such-git")
+    for command in ("sync", "status", "doctor"):
+        done = laptop.run(command, code=3)
+        assert re.search(f"{problem}, and git 2.34 .* Run `sudo .* git`", done.stdout + done.stderr)

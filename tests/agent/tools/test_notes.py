@@ -204,7 +204,7 @@ def test_history_names_the_tool_and_the_device(pair):
     for number in range(105):
         desktop.git("commit", "--allow-empty", "-m", f"by hand {number}")
     assert [len(desktop.call("memory_history", limit=n).splitlines()) for n in (None, 999)] == [10, 100]
-    with pytest.raises(MemsyncError, match="No commit has changed"):
+    with pytest.raises(MemsyncError, match="No memory has the id `never-was`"):
         desktop.call("memory_history", id="never-was")
 
 
