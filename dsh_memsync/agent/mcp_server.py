@@ -34,6 +34,16 @@ def _described(tool: Tool) -> types.Tool:
 def _server(host: Host, version: str) -> Server[Any]:
     """The low-level server, since MCPServer makes schemas from functions and the table already has them."""
 
+    told: set[str] = set()
+
+    def news() -> list[str]:
+        """MCP has no way to add a message, so what needs a person rides on whatever is sent next."""
+        found = {
+            key: text for key, text in notices(host.access.folder, local_now()).items() if key not in told
+        }
+        told.update(found)
+        return list(found.values())
+
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(
             tools=[_described(tool) for tool in offered(host.access.config).values()]
@@ -45,11 +55,13 @@ def _server(host: Host, version: str) -> Server[Any]:
             text = await anyio.to_thread.run_sync(host.call, call.name, arguments, abandon_on_cancel=True)
         except Exception as error:
             text, failed = str(explain(error)), True
-        return types.CallToolResult(content=[types.TextContent(text=printable(text))], is_error=failed)
+        content: list[types.ContentBlock] = [
+            types.TextContent(text=printable(part)) for part in (text, *news())
+        ]
+        return types.CallToolResult(content=content, is_error=failed)
 
     host.catch_up()
-    # MCP has no way to add a message later, so what needs a person is said at the start.
-    parts = [build_prompt(host.access).render(), *notices(host.access.folder, local_now()).values()]
+    parts = [build_prompt(host.access).render(), *news()]
     return Server(
         "dsh-memsync",
         version=version,

@@ -5,13 +5,14 @@ from collections import deque
 from dataclasses import dataclass
 
 from dsh_memsync.config import Config
-from dsh_memsync.errors import CredentialsError
+from dsh_memsync.errors import CredentialsError, PausedError
 from dsh_memsync.sync.request import Outcome
 
 MOST_DEBOUNCE = 5.0
 RESCAN_SECONDS = 300.0
 MOST_BACKOFF = 60.0
 MOST_BACKOFF_WHEN_REFUSED = 900.0
+MOST_BACKOFF_WHEN_PAUSED = 5.0
 ACTIVE_SECONDS = 600.0
 IDLE_SECONDS = 20.0
 MOST_SECONDS_UNPACKED = 3600.0
@@ -132,6 +133,8 @@ class Schedule:
         if self._retry_at is not None and not outcome.failed_at_remote:
             return  # an edit ran into the same trouble ahead of the retry
         most = MOST_BACKOFF_WHEN_REFUSED if isinstance(outcome.error, CredentialsError) else MOST_BACKOFF
+        if isinstance(outcome.error, PausedError) and not outcome.failed_at_remote:
+            most = MOST_BACKOFF_WHEN_PAUSED
         self._backoff = min(max(1.0, self._backoff * 2), most)
         self._retry_at, self._failed_at_remote = now + self._backoff, outcome.failed_at_remote
 

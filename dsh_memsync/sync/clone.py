@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memsync.errors import PausedError, UnfinishedError, shell_word
-from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.sync.git import Git
 from dsh_memsync.sync.history import History
@@ -70,6 +70,7 @@ class Clone:
             raise self.git.failure("for-each-ref", listing)
         pairs = (os.fsdecode(line).split(" ", 1) for line in listing.out.splitlines())
         self._refs = {name: oid for oid, name in pairs}
+        self._head_file = version_of(self.git_dir / "HEAD")
         current = self.git.run("symbolic-ref", "-q", "HEAD", check=False).out
         self.branch = os.fsdecode(current.strip()).removeprefix("refs/heads/")
         settings = self.git.run("config", "--local", "-z", "--list").out.split(b"\0")
@@ -134,6 +135,8 @@ class Clone:
             raise unfinished(
                 f"A git {name} is half done in {root}", f"Finish it, or run `git {name} --abort` there"
             )
+        if version_of(self.git_dir / "HEAD") != self._head_file:
+            raise PausedError(f"Something else was checked out in {root} during the sync. Run it again.")
         switch = f"Run `git switch {shell_word(wanted) if wanted else '-'}` there"
         if not self.branch:
             raise unfinished(f"No branch is checked out in {root}", switch)
@@ -183,7 +186,7 @@ class Clone:
     def switch_to(self, name: str) -> None:
         """Changes no file."""
         self.git.run("symbolic-ref", "HEAD", f"refs/heads/{name}", locks=self.locks_for("HEAD"))
-        self.branch = name
+        self.branch, self._head_file = name, version_of(self.git_dir / "HEAD")
 
     def rename_branch(self, name: str) -> None:
         old, new, head = f"refs/heads/{self.branch}", f"refs/heads/{name}", self.head

@@ -50,6 +50,7 @@ def commit_changes(clone: Clone, message: str | None, patience: Patience | None)
     write_holds(clone, holds)
     clone.index_from_history([Change(path, found.committed[path], None) for path in edits if not edits[path]])
     clone.index_from_folder([*found.unchanged, *(path for path in edits if edits[path])])
+    clone.require_at_rest()  # or the files of a `git checkout` that began meanwhile would count as edits
     clone.move_branch(tip)
     for record in writes:
         record.unlink(missing_ok=True)

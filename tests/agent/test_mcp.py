@@ -1,7 +1,7 @@
 import anyio
 from mcp import Client, StdioServerParameters
 
-from tests.fleet import COMMAND, ids_in, wait_for
+from tests.fleet import COMMAND, KEY, ids_in, wait_for
 
 
 def with_client(device, story, **options):
@@ -57,3 +57,15 @@ def test_an_older_client_on_a_child_gets_the_childs_tools(family):
         assert (await client.call_tool("note_add", {"content": "x"})).is_error
 
     with_client(family[1], story, mode="legacy")
+
+
+def test_a_file_that_is_held_later_is_told_once_beside_a_result(pair):
+    laptop, _ = pair
+
+    async def story(client):
+        laptop.write("notes/keys.md", KEY)
+        laptop.sync()
+        first, second = [(await client.call_tool("memory_stats")).content for _ in range(2)]
+        assert ("notes/keys.md: line 1 looks like" in first[1].text, len(second)) == (True, 1)
+
+    with_client(laptop, story)

@@ -4,7 +4,7 @@ import pytest
 
 from dsh_memsync.config import Source, load
 from dsh_memsync.daemon.schedule import CycleDue, Schedule
-from dsh_memsync.errors import CredentialsError, OfflineError
+from dsh_memsync.errors import CredentialsError, OfflineError, PausedError
 from dsh_memsync.sync.request import Outcome
 
 NETWORK, PATH = SimpleNamespace(local=None), SimpleNamespace(local="/remote.git")
@@ -87,3 +87,13 @@ def test_a_repack_waits_for_quiet_but_not_for_ever(schedule):
         due += [now] if schedule.take_repack(now) else []
         schedule.ended(now, Outcome(committed=["a"]))
     assert due == [3700]
+
+
+def test_a_pause_is_looked_at_again_every_five_seconds(schedule):
+    now = 0
+    for _ in range(9):
+        schedule.ended(now, Outcome(error=PausedError("a rebase is half done")))
+        schedule.take_repack(1000)
+        before, now = now, schedule.next_due()
+        assert schedule.take_cycle(now)
+    assert now - before == 5

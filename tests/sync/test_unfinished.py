@@ -112,6 +112,16 @@ def test_a_detached_head_or_another_branch_pauses_and_doctor_fix_goes_back(fleet
     assert laptop.git("show", f"{keeper}:notes/there.md") == "committed there"
 
 
+def test_a_checkout_that_begins_during_a_cycle_is_not_committed_as_edits(pair):
+    laptop, _ = pair
+    before = laptop.head
+    checkout = f"git -C {laptop.dir} checkout --detach HEAD~2"
+    laptop.configure(gitBin=laptop.git_that_first_runs("ls-files", checkout))
+    with pytest.raises(PausedError):
+        laptop.sync()
+    assert laptop.git("rev-parse", "main") == before
+
+
 def test_init_offers_the_same_on_a_terminal_and_names_the_command_without_one(fleet, pair):
     laptop, _ = pair
     laptop.git(*PULLS["rebase"], check=False)
