@@ -1,6 +1,7 @@
 """From a note's id or a file's path, as typed, to where history has that file. It may have been deleted."""
 
 import contextlib
+import os
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.errors import NotFoundError, UsageError, name_some
@@ -17,7 +18,7 @@ def places_of(access: Access, clone: Clone | None, typed: str, *, to_change: boo
     name = typed.strip().removeprefix("[").removesuffix("]").removeprefix("./")
     exact = [twins(path) for path in (name, *paths_for(name)) if not is_never(path)]
     if found := next(
-        (places for places in exact if any((access.folder.root / p).is_file() for p in places)), None
+        (places for places in exact if any(os.path.isfile(access.folder.root / p) for p in places)), None
     ):
         return found
     deleted = sorted(set(map(identity, clone.history.deleted_paths(clone.head)))) if clone else []

@@ -69,7 +69,7 @@ def _repository_problems(folder: Folder, pulse: Pulse) -> Iterator[Finding]:
         except UnfinishedError as error:
             yield failed(error, lambda: rescue(folder, pulse))
         except GitError as error:
-            yield Finding(Level.PROBLEM, f"{str(error).rstrip('.')}. {_FIX}", rebuild)
+            yield failed(error, rebuild)
 
 
 def _locks(clone: Clone) -> Iterator[Finding]:

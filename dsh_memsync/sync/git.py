@@ -131,7 +131,8 @@ class Git:
         if found or is_full(self._config.dir):
             clear_litter(self._config.dir / ".git")
             return disk_trouble(found[0] if found else "The disk is full", self._config.dir)
-        return GitError(f"git {name} failed in {self._config.dir}: {result.said}")
+        remedy = ". Run `dsh-memsync doctor --fix`." if DAMAGE.search(result.said) else ""
+        return GitError(f"git {name} failed in {self._config.dir}: {result.said}{remedy}")
 
     def version(self) -> str:
         """Raises unless git runs and is new enough."""
@@ -257,7 +258,7 @@ def _end_tree(process: subprocess.Popen[bytes]) -> None:
 def _said(stderr: bytes) -> str:
     lines = (line.strip() for line in stderr.decode(errors="replace").splitlines())
     kept = [line for line in lines if line and not _PROGRESS.match(line) and not _CHATTER.match(line)]
-    return redact(" ".join(line.removeprefix("fatal: ") for line in kept[-8:]))[:1000]
+    return redact(" ".join(line.removeprefix("fatal: ") for line in dict.fromkeys(kept[-8:])))[:1000]
 
 
 class _Reader(threading.Thread):

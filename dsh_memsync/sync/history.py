@@ -44,7 +44,7 @@ class History:
             return one if one == other else None
         result = self._git.run("merge-base", one, other, check=False)
         if result.code not in (0, 1) or (result.code and result.said):
-            raise GitError(f"git merge-base failed in {self._config.dir}: {result.said}")
+            raise self._git.failure("merge-base", result)
         return result.out.decode().strip() or None
 
     def is_ancestor(self, one: str, other: str) -> bool:
@@ -102,7 +102,9 @@ class History:
                 end = out.index(b"\n", at)
                 size = out[at:end].rpartition(b" ")[2]
                 if not size.isdigit():
-                    raise GitError(f"Object {oid} is missing in {self._config.dir}. Run `git fsck` there.")
+                    raise GitError(
+                        f"Object {oid} is missing in {self._config.dir}. Run `dsh-memsync doctor --fix`."
+                    )
                 at = end + 1 + int(size) + 1
                 yield out[end + 1 : at - 1]
 

@@ -66,6 +66,7 @@ def _deciding(folder: Folder, pulse: Pulse) -> Iterator[tuple[Clone, Scan, Holds
         clone = prepare(folder, pulse)
         Checkout(clone, Swapper(folder)).finish_interrupted()
         yield clone, *guarded_scan(clone, pending_writes(folder).values())
+        record_write(folder, "resolve", ())  # a decision may change no file, and the daemon must hear of it
 
 
 def send_held(folder: Folder, only: str | None, pulse: Pulse) -> list[str]:

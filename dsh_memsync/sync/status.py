@@ -8,7 +8,7 @@ from typing import Any
 
 from dsh_memsync.config import Config
 from dsh_memsync.durable import is_full
-from dsh_memsync.errors import GitError, MemsyncError, PausedError, disk_trouble, explain, name_some
+from dsh_memsync.errors import MemsyncError, PausedError, disk_trouble, explain, name_some
 from dsh_memsync.redact import redact
 from dsh_memsync.store.adoption import unadopted
 from dsh_memsync.store.dates import format_date
@@ -123,10 +123,6 @@ def read_status(config: Config) -> Status:
             _inspect(status, folder)
     except PausedError as error:
         status.paused = str(error)
-    except GitError as error:
-        status.failure = (
-            f"{str(error).rstrip('.')}. Run `dsh-memsync sync`, which mends a damaged repository."
-        )
     except (MemsyncError, OSError) as error:
         status.failure = str(explain(error))
     return status

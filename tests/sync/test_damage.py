@@ -20,7 +20,14 @@ def object_file(device, name):
     return device.dir / ".git/objects" / oid[:2] / oid[2:]
 
 
+def spoil_pack(device):
+    device.git("gc")
+    [pack] = device.dir.glob(".git/objects/pack/*.pack")
+    spoil(pack, pack.read_bytes()[:100])
+
+
 DAMAGE = {
+    "truncated pack": spoil_pack,
     "empty commit": lambda device: spoil(object_file(device, "HEAD")),
     "corrupt tree": lambda device: spoil(object_file(device, "HEAD:notes"), b"not zlib"),
     "empty unpushed blob": lambda device: spoil(object_file(device, "HEAD:notes/unpushed.md")),

@@ -6,7 +6,7 @@ from dsh_memsync import MemsyncError
 from dsh_memsync.agent import reminders
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
-from tests.fleet import KEY, note
+from tests.fleet import KEY, note, wait_for
 
 X = "notes/x.md"
 BIG = "a line of a long log\n" * 600
@@ -75,6 +75,15 @@ def test_allow_lets_that_secret_through_and_no_later_one(fleet, pair):
     laptop.sync()
     assert list(laptop.held()) == ["notes/archive/renamed.md"]
     assert (KEY in fleet.text_ever_pushed(), OTHER_KEY in fleet.text_ever_pushed()) == (True, False)
+
+
+def test_a_running_daemon_acts_on_allow_at_once(fleet, pair):
+    laptop, _ = pair
+    laptop.append(X, f"{KEY}\n")
+    laptop.start()
+    laptop.run("status", code=3)
+    laptop.run("resolve", "--allow", X)
+    wait_for(lambda: KEY in fleet.pushed(X))
 
 
 @FAULTS

@@ -56,7 +56,9 @@ def test_the_lock_of_our_push_to_a_drive_that_was_pulled_out_is_cleared_when_it_
     laptop, _ = pair
     laptop.append("notes/x.md", "four\n")
     hook = fleet.remote / "hooks/reference-transaction"  # it runs while git holds the lock
-    hook.write_text(f'#!/bin/sh\nrm "$0"; mv {fleet.remote} {fleet.root}/away.git\n')
+    hook.write_text(
+        f'#!/bin/sh\n[ "$1" = prepared ] || exit 0; rm "$0"; mv {fleet.remote} {fleet.root}/away.git\n'
+    )
     hook.chmod(0o755)
     for _ in range(2):
         with pytest.raises(GitError):
