@@ -65,4 +65,5 @@ def flush_folders(folders: Iterable[Path]) -> None:
 
 def is_full(place: Path) -> bool:
     """Not every program says so when that is why it failed, and nothing can be recorded then."""
-    return shutil.disk_usage(place).free < _LEAST_FREE_BYTES
+    usage = shutil.disk_usage(place)
+    return usage.free < _LEAST_FREE_BYTES < usage.total  # some network drives report no size at all

@@ -80,7 +80,8 @@ class Checkout:
 
     def finish_interrupted(self) -> None:
         plan = read_record(self._plan_file, _read_plan)
-        if plan and plan.start == self._clone.head:
+        # A rebuilt repository may lack the target.
+        if plan and plan.start == self._clone.head and self._clone.history.sizes([plan.target]):
             log.warning("Finishing a pull that was interrupted.")
             self._carry_out(plan, self._clone.history.diff(plan.start, plan.target))
         shutil.rmtree(self._stage, ignore_errors=True)

@@ -1,11 +1,13 @@
 """This device's repository: its branch, its refs and git's index."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memsync.errors import PausedError, UnfinishedError, shell_word
+from dsh_memsync.redact import without_credentials
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.sync.git import Git
@@ -31,6 +33,12 @@ class Shared:
 
     branch: str
     commit: str
+    remote: str
+    """A digest, since the URL may hold a token."""
+
+
+def _digest(url: str | None) -> str:
+    return hashlib.sha256(os.fsencode(without_credentials(url or ""))).hexdigest()[:16]
 
 
 def _record(git_dir: Path, name: str) -> Path:
@@ -109,7 +117,7 @@ class Clone:
             self._shared = None
             self.record("shared").unlink(missing_ok=True)
         elif commit != self.shared:
-            self._shared = Shared(self.branch, commit)
+            self._shared = Shared(self.branch, commit, _digest(self.origin))
             write_record(self.record("shared"), vars(self._shared))
 
     @property
@@ -199,16 +207,19 @@ class Clone:
         self.set_ref(old, None)
 
     def set_origin(self, url: str) -> None:
-        """What we knew of the old remote says nothing about the new one."""
-        if self.origin:
+        """What we knew of another remote says nothing about this one. Plain git may have changed it too."""
+        known = self._shared.remote if self._shared else _digest(self.origin)
+        if known != _digest(url):
+            for ref in [name for name in self._refs if name.startswith(_TRACKING)]:
+                self.set_ref(ref, None)
             self.share(None)
-        for ref in [name for name in self._refs if name.startswith(_TRACKING)]:
-            self.set_ref(ref, None)
-        self.set_setting("remote.origin.fetch", f"+refs/heads/*:{_TRACKING}*")
-        self.set_setting("remote.origin.url", url)
-        self.origin = url
+        if self.origin is None:
+            self._set_setting("remote.origin.fetch", f"+refs/heads/*:{_TRACKING}*")
+        if url != self.origin:
+            self._set_setting("remote.origin.url", url)
+            self.origin = url
 
-    def set_setting(self, key: str, value: str) -> None:
+    def _set_setting(self, key: str, value: str) -> None:
         self.git.run("config", "--local", "--replace-all", key, value, locks=[self.git_dir / "config.lock"])
 
     def index_from_folder(self, paths: Sequence[str]) -> None:

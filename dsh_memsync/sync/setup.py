@@ -39,13 +39,8 @@ def prepare(folder: Folder, pulse: Pulse) -> Clone:
     never = (*config.exclude, *NEVER_PATTERNS, TRANSCRIPT_PATTERN, f"/{INDEX}")
     _keep_lines(clone.git_dir / "info" / "exclude", never)
     _keep_lines(clone.git_dir / "info" / "attributes", _ATTRIBUTES)
-    url = remote_url(config, clone.origin)
-    if url and url != clone.origin:
-        if clone.origin and without_credentials(url) == without_credentials(clone.origin):
-            clone.set_setting("remote.origin.url", url)
-            clone.origin = url
-        else:
-            clone.set_origin(url)
+    if url := remote_url(config, clone.origin):
+        clone.set_origin(url)
     if config.branch and config.branch != clone.branch:
         clone.rename_branch(config.branch)
     return clone

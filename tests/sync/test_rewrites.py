@@ -4,6 +4,7 @@ import pytest
 
 from dsh_memsync.errors import PausedError, RoleError
 from dsh_memsync.sync.rewrite import Choice
+from tests.fleet import git
 
 X, LEAK = "notes/x.md", "notes/leak.md"
 PRIVATE = "my diagnosis"
@@ -129,3 +130,17 @@ def test_an_emptied_remote_is_filled_again_whoever_comes_first(fleet, family, fi
     phone.write("inbox/idea.md", "an idea\n")
     fleet.settle(*(family if first == "laptop" else (phone, laptop)), laptop, phone)
     assert (phone.files(), len(laptop.files("notes/*"))) == (laptop.files(), 2)
+
+
+@pytest.mark.parametrize("set_by", ["configuration", "git"])
+def test_a_new_remote_with_a_history_of_its_own_is_joined(fleet, pair, set_by):
+    laptop, _ = pair
+    git(fleet.root, "init", "--bare", new := str(fleet.root / "new.git"))
+    tablet = fleet.device("tablet", remote=new)
+    tablet.write("notes/own.md", "own\n")
+    tablet.sync()
+    laptop.configure(remote=new if set_by == "configuration" else None)
+    if set_by == "git":
+        laptop.git("remote", "set-url", "origin", new)
+    fleet.settle(laptop, tablet)
+    assert list(tablet.files()) == [LEAK, "notes/own.md", X]
