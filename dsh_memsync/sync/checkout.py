@@ -162,8 +162,7 @@ class Checkout:
         steps = [step for step in steps if step.path not in left]
         edited = {identity(step.path) for step in steps if _is_edited(step, found[step.path])}
 
-        # Deletions go first: a folder may take a file's name, or a name may change only in letter case.
-        plain = sorted((s for s in steps if identity(s.path) not in edited), key=lambda s: s.new is not None)
+        plain = _in_order([step for step in steps if identity(step.path) not in edited])
         for step in self._counted(plain, "Writing"):
             with self._deferring([step], left):
                 self._swap(step, found[step.path])
@@ -249,3 +248,13 @@ class Checkout:
 def _is_edited(step: _Step, found: Content | None) -> bool:
     data = found.data if found else None
     return step.path != INDEX and not holds(step.old, data) and not holds(step.new, data)
+
+
+def _in_order(steps: Sequence[_Step]) -> list[_Step]:
+    """Deletions go first: a folder may take a file's name, or a name may change only in letter case.
+
+    But a note that moves leaves its old place last. If a kill left it in neither, a line appended there
+    would look like an edit that deleted all the others.
+    """
+    arriving = {identity(step.path) for step in steps if step.new}
+    return sorted(steps, key=lambda step: (identity(step.path) in arriving, step.new is None))

@@ -12,6 +12,7 @@ from dsh_memsync.store.swap import Swapper
 from dsh_memsync.sync.cycle import run_cycle
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.request import Request
+from tests.killing import die, run_with_points
 
 X = "notes/x.md"
 
@@ -136,3 +137,13 @@ def test_a_cycle_starts_as_many_processes_for_many_files_as_for_two(fleet, pair)
         desktop.sync()
         counts.append(len(calls.read_text()))
     assert counts[0] == counts[1]
+
+
+def test_an_append_after_a_kill_in_the_middle_of_an_incoming_move_deletes_no_line(fleet, pair):
+    laptop, desktop = pair
+    laptop.move(X, "notes/archive/x.md")
+    laptop.sync()
+    assert run_with_points(desktop.sync, lambda _: desktop.read(X) is None and die())
+    desktop.append(X, "four\n")
+    fleet.settle(desktop, laptop)
+    assert laptop.files() == {"notes/archive/x.md": "one\ntwo\nthree\n", X: "four\n"}
