@@ -35,7 +35,8 @@ def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
     arrived = {p: data for p, data in (written | found.too_big).items() if not found.committed[p]}
     moves = plain_moves(deleted, arrived)
     on_purpose = {*moves, *(path for write in writes for path in write.removed)}
-    deletions = _judged(clone, holds.deletions, {p: old for p, old in deleted.items() if p not in on_purpose})
+    missing = deleted | _started_afresh(clone, holds.deletions, written, found.committed)
+    deletions = _judged(clone, holds.deletions, {p: old for p, old in missing.items() if p not in on_purpose})
     found.held |= dict.fromkeys(deletions.held, _VANISHED)
     moves |= _moves_into_held(clone, deleted, arrived, found.held, moves)
     found.held |= {
@@ -71,6 +72,19 @@ def _new_secrets(
         return {}
     known = {*holds.allowed, *digests_in(clone.history.stream([e.oid for e in earlier if e and e.is_file]))}
     return {path: secret for path, secret in reversed(suspects) if secret.digest not in known}
+
+
+def _started_afresh(
+    clone: Clone, before: Deletions, written: Mapping[str, bytes], committed: Mapping[str, Entry | None]
+) -> dict[str, Entry]:
+    """A line appended to a file that vanished must not replace all its text on the other devices."""
+    again = {path: old for path in written if path in before.held and (old := committed[path])}
+    contents = zip(again, clone.history.stream([old.oid for old in again.values()]), strict=True)
+    return {
+        path: again[path]
+        for path, data in contents
+        if not edited_moves([(path, data)], {path: written[path]})
+    }
 
 
 def _judged(clone: Clone, before: Deletions, missing: Mapping[str, Entry]) -> Deletions:

@@ -70,6 +70,17 @@ def test_rm_r_of_everything_holds_the_small_folders_too(fleet, pair):
     assert len(laptop.held()) == 24
 
 
+def test_a_line_written_where_a_file_vanished_does_not_replace_that_file(fleet, pair):
+    laptop, _ = pair
+    shutil.rmtree(laptop.dir / "notes")
+    laptop.sync()
+    laptop.write("notes/x.md", "four\n")
+    laptop.write(NOTES[0], f"text of {NOTES[0]}\nput back by hand, with an edit\n")
+    assert laptop.sync().committed == [NOTES[0]]
+    laptop.run("resolve", "--restore")
+    assert fleet.pushed("notes/x.md") == "one\ntwo\nthree\nfour"
+
+
 def test_moves_and_our_own_tools_are_no_accident(fleet, pair):
     laptop, _ = pair
     for path in NOTES:
