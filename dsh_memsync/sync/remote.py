@@ -136,13 +136,9 @@ class Remote:
     def push(self, commit: str) -> bool:
         """False when another device pushed first. Never forces."""
         clone, branch = self._clone, f"refs/heads/{self._clone.branch}"
-        options = ["--porcelain", "--progress", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
         locks = clone.locks_for(clone.tracking_ref)
-        if self.local:
-            options.append(_LOCAL_RECEIVER)
-            locks += [self.local / f"{branch}.lock", self.local / "HEAD.lock"]
-        settings = ("push.pushOption=", "push.negotiate=false", "remote.origin.mirror=false")
-        result = self._call("push", *options, "origin", f"{commit}:{branch}", settings=settings, locks=locks)
+        locks += [self.local / f"{branch}.lock", self.local / "HEAD.lock"] if self.local else []
+        result = self._push(commit, locks=locks)
         if result.code:
             verdict = result.out.decode(errors="replace").partition("\n!\t")[2].partition("\n")[0]
             self.last_refusal = f"{verdict.rpartition(chr(9))[2]} {result.said}"
@@ -160,7 +156,14 @@ class Remote:
     def check_push_rights(self) -> None:
         """Many servers let anyone read. This signs in as for a push, and sends nothing."""
         if self._clone.head:
-            self._call("push", "--dry-run", "--porcelain", "origin", f"HEAD:refs/heads/{self._clone.branch}")
+            self._push(self._clone.head, "--dry-run")
+
+    def _push(self, commit: str, *more: str, locks: Sequence[Path] = ()) -> Result:
+        options = ["--porcelain", "--progress", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
+        options += [*more, _LOCAL_RECEIVER] if self.local else more
+        settings = ("push.pushOption=", "push.negotiate=false", "remote.origin.mirror=false")
+        refspec = f"{commit}:refs/heads/{self._clone.branch}"
+        return self._call("push", *options, "origin", refspec, settings=settings, locks=locks)
 
     def _adopt_default_branch(self, branch: str) -> None:
         """`git init --bare` names a default branch that may never exist, and a plain clone is then empty."""

@@ -14,8 +14,10 @@ from dsh_memsync.sync.setup import has_repository
 log = logging.getLogger(__name__)
 
 _SLACK_KB = 1024
-# One thread and a small window, for a phone.
-_SETTINGS = ("pack.threads=1", "pack.windowMemory=32m", "pack.deltaCacheSize=16m", "gc.autoDetach=false")
+_SETTINGS = (
+    *("pack.threads=1", "pack.windowMemory=32m", "pack.deltaCacheSize=16m"),  # for a phone
+    "gc.pruneExpire=2.weeks.ago",  # git's default: another device may be pushing objects that no ref has yet
+)
 
 
 def is_due(size_kb: int, packed_kb: int) -> bool:

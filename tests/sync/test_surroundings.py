@@ -62,6 +62,7 @@ def test_a_hostile_global_git_configuration(fleet, scratch_home):
     for key, value in settings.items():
         git(scratch_home, "config", "--file", ".gitconfig", key, value)
     converge(fleet, {}, {})
+    assert "ok      remote" in fleet.blank("desktop").run("doctor", code=3).stdout
     assert not (scratch_home / "hooked").exists()
 
 
