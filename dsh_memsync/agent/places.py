@@ -6,7 +6,7 @@ import os
 from dsh_memsync.agent.access import Access
 from dsh_memsync.errors import NotFoundError, UsageError, name_some
 from dsh_memsync.search.entries import id_of, paths_for
-from dsh_memsync.search.lookup import find, names_of
+from dsh_memsync.search.lookup import find, names_of, unwrapped
 from dsh_memsync.spelling import fold
 from dsh_memsync.store.names import slug
 from dsh_memsync.store.scope import is_never
@@ -15,7 +15,7 @@ from dsh_memsync.sync.merge import identity, twins
 
 
 def places_of(access: Access, clone: Clone | None, typed: str, *, to_change: bool = False) -> tuple[str, ...]:
-    name = typed.strip().removeprefix("[").removesuffix("]").removeprefix("./")
+    name = unwrapped(typed)
     exact = [twins(path) for path in (name, *paths_for(name)) if not is_never(path)]
     if found := next(
         (places for places in exact if any(os.path.isfile(access.folder.root / p) for p in places)), None

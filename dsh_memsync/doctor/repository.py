@@ -1,13 +1,12 @@
 """The checks of git, the folder, the remote, and how syncing goes."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from dsh_memsync.config import Config
 from dsh_memsync.doctor.finding import Finding, Level, failed
-from dsh_memsync.errors import GitError, PausedError, UnfinishedError, shell_word
+from dsh_memsync.errors import GitError, UnfinishedError, shell_word
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import sync_lock, write_lock
 from dsh_memsync.store.presence import require_here
@@ -16,7 +15,7 @@ from dsh_memsync.sync.cycle import sync_once, tidy
 from dsh_memsync.sync.damage import find_damage, mend
 from dsh_memsync.sync.describe import decisions, describe_outcome, headline
 from dsh_memsync.sync.git import Git
-from dsh_memsync.sync.leftovers import STALE_SECONDS, outwait_locks
+from dsh_memsync.sync.leftovers import is_stale, outwait_locks
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.remote import Remote, repository_at
 from dsh_memsync.sync.repairs import recent_repairs
@@ -82,7 +81,7 @@ def _locks(clone: Clone) -> Iterator[Finding]:
             outwait_locks(clone.folder.state, [lock])
             return f"Removed {lock}."
 
-        if abs(time.time() - lock.stat().st_mtime) > STALE_SECONDS:
+        if is_stale(lock.stat().st_mtime):
             yield Finding(Level.PROBLEM, f"{lock} is a git lock that is over ten minutes old. {_FIX}", remove)
         else:
             advice = f"If no git is running, run `rm {shell_word(str(lock))}`."
@@ -116,8 +115,9 @@ def check_sync(config: Config, pulse: Pulse) -> Iterator[Finding]:
     text = f"{status.state}: {headline(status)}"
     if status.error:
         # Only a cycle can show that the cause has gone.
-        stuck = PausedError(text) if status.state in (State.PAUSED, State.CONFLICT) else GitError(text)
-        yield failed(stuck, sync)
+        yield Finding(
+            Level.PROBLEM, text, sync, needs_a_person=status.state in (State.PAUSED, State.CONFLICT)
+        )
     else:
         yield Finding(Level.NOTE, text, sync) if status.state is State.PENDING else Finding(Level.OK, text)
     yield from (Finding(Level.PROBLEM, line, needs_a_person=True) for line in decisions(status))

@@ -14,6 +14,11 @@ _DATE, _NUMBER = re.compile(r"\d{8}"), re.compile(r"-\d+")
 _MOST_CANDIDATES = 10
 
 
+def unwrapped(typed: str) -> str:
+    """Results show an id in brackets, and a shell completes a path with `./`."""
+    return typed.strip().removeprefix("[").removesuffix("]").removeprefix("./")
+
+
 def find(tables: Tables, typed: str, *, prefers_archived: bool = False, to_change: bool = False) -> Entry:
     """Takes an id, a path, or what is unique as a slug, a title or a prefix.
 
@@ -21,7 +26,7 @@ def find(tables: Tables, typed: str, *, prefers_archived: bool = False, to_chang
     `x` would go on to `x-2` or `x-backup`.
     """
     title = one_line(typed)
-    name = id_of(typed.strip().removeprefix("[").removesuffix("]").removeprefix("./"))
+    name = id_of(unwrapped(typed))
     for candidates in _matches(tables, name, title, to_change) if name else ():
         preferred = [entry for entry in candidates if (entry.kind is Kind.ARCHIVED) == prefers_archived]
         candidates = preferred or candidates

@@ -26,7 +26,7 @@ _FAT_CLOCK_STEP = 2
 _INDEX_LOCK_WINDOW = 60
 # git outlives a kill that hit only us, and then removes its own lock.
 _ORPHAN_PATIENCE = 0.5
-STALE_SECONDS = 600
+_STALE_SECONDS = 600
 # A working git holds most locks for milliseconds. Only one that outlasts this is judged by its age, which
 # a wrong clock can make anything.
 _PATIENCE_SECONDS = 1.0
@@ -44,6 +44,11 @@ def note_locks(state: Path, locks: Sequence[Path]) -> Path:
     return note
 
 
+def is_stale(since: float) -> bool:
+    """A wrong clock can date a lock in the future."""
+    return abs(time.time() - since) >= _STALE_SECONDS
+
+
 def is_out_of_reach(locks: Iterable[Path]) -> bool:
     """git cannot remove its locks from a drive that is pulled out while it works there."""
     return not all(lock.parent.is_dir() for lock in locks if lock.name == "HEAD.lock")
@@ -54,7 +59,7 @@ def clear_own_locks(state: Path) -> None:
     for note in state.glob("git-locks-*.json"):
         intent = read_record(note, _Intent) or _Intent([], 0)
         locks = list(map(Path, intent.locks))
-        if not is_out_of_reach(locks) or abs(time.time() - intent.started) > STALE_SECONDS:
+        if not is_out_of_reach(locks) or is_stale(intent.started):
             for lock in locks:
                 _remove_if_ours(lock, intent.started)
             note.unlink()
@@ -86,7 +91,7 @@ def outwait_locks(state: Path, locks: Iterable[Path]) -> None:
 
 def _remove_if_stale(state: Path, lock: Path) -> None:
     with contextlib.suppress(FileNotFoundError):
-        if abs(time.time() - lock.stat().st_mtime) < STALE_SECONDS:
+        if not is_stale(lock.stat().st_mtime):
             raise BusyError(
                 f"Another program holds {lock}. Syncing goes on when it is done, or when the lock is ten "
                 f"minutes old. If no git is running, run `rm {shell_word(str(lock))}`."
