@@ -36,6 +36,14 @@ def write_file(path: Path, data: bytes, mode: int | None = None, scratch: Path |
     flush_folders([path.parent])
 
 
+def append_to_file(path: Path, data: bytes) -> None:
+    """Costs the same whatever the file holds. A kill or a full disk can leave only the start of `data`."""
+    with open(path, "ab") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def write_unflushed(path: Path, data: bytes, mode: int | None = None) -> None:
     """Writes a scratch file. Call `flush` before anything relies on it."""
     permissions = 0o666 if mode is None else mode | stat.S_IWUSR

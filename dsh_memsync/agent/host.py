@@ -7,7 +7,10 @@ import threading
 from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.tools import call_as_agent
 from dsh_memsync.config import Source
+from dsh_memsync.curation.choice import HostModel
+from dsh_memsync.curation.requests import note_closing
 from dsh_memsync.daemon.control import Control, OutOfTime, on_stop_signals
+from dsh_memsync.daemon.curator import Curator
 from dsh_memsync.daemon.notify import Notifier
 from dsh_memsync.daemon.reload import LiveConfig
 from dsh_memsync.daemon.standin import StandIn
@@ -20,11 +23,12 @@ _PULL_SECONDS = 1.5
 class Host:
     """Create it in the main thread: it takes over the signals that stop the process. Any thread may call."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, model: HostModel | None = None) -> None:
         self._live = LiveConfig(source)
         self._pulse = Control(Notifier({}))
         self._access = Access(self._live.current, self._pulse, stays=True)
         self._stand_in = StandIn(source, self._pulse)
+        self._curator = Curator(self._live.current, model)
         on_stop_signals(lambda: threading.Thread(target=self._exit).start())
         threading.Thread(target=self._warm, daemon=True).start()
 
@@ -60,12 +64,18 @@ class Host:
         if config.uses_git and config.push_on_turn_end and not config.read_only:
             self._stand_in.sync_soon(config, push=True)
 
+    def end_conversations(self) -> None:
+        with contextlib.suppress(MemsyncError, OSError):  # the other triggers still come
+            note_closing(self._access.folder)
+
     def hurry(self) -> None:
         """Gives the calls that wait for the network a few more seconds."""
         self._pulse.stop()
 
     def close(self) -> None:
         self.hurry()
+        self._curator.close()
+        self.end_conversations()
         self._stand_in.stop()
 
     def _exit(self) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from dsh_memsync.agent.access import Access
-from dsh_memsync.agent.budget import visible, within_budget
 from dsh_memsync.agent.hits import Hit
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.errors import MemsyncError, explain
+from dsh_memsync.store.budget import visible, within_budget
 from dsh_memsync.store.editing import read_text
 from dsh_memsync.store.folder import Folder
 

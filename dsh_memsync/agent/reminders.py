@@ -9,6 +9,7 @@ from dsh_memsync.search.entries import id_of
 from dsh_memsync.store.dates import parse_date
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.header import shorten
+from dsh_memsync.store.ledger import job_troubles
 from dsh_memsync.store.locks import daemon_pid
 from dsh_memsync.store.presence import is_gone, missing
 from dsh_memsync.store.survey import drops_in
@@ -46,6 +47,8 @@ def notices(folder: Folder, now: datetime) -> dict[str, str]:
     found = {line: f"Tell the user about this. {line}" for line in decisions(read_decisions(folder))}
     if health.keeps_failing:
         found[f"failing {health.trouble}"] = f"Tell the user that memory is not syncing: {health.error}"
+    for job, trouble in job_troubles(folder, only_lasting=True).items():
+        found[f"failing {job}"] = f"Tell the user about this. {trouble}"
     if _is_stale(folder, health, now):
         found[f"stale {health.last_sync}"] = (
             f"Reminder: memory has not synced for over {folder.config.stale_minutes:g} minutes. Call "

@@ -6,7 +6,19 @@ import sys
 import click
 
 from dsh_memsync import __version__
-from dsh_memsync.cli import agent, config, connect, memory, notes, recover, service, setup, sync
+from dsh_memsync.cli import (
+    agent,
+    config,
+    connect,
+    curation,
+    keeping,
+    memory,
+    notes,
+    recover,
+    service,
+    setup,
+    sync,
+)
 from dsh_memsync.cli.options import location_options
 from dsh_memsync.cli.terminal import prepare_terminal
 from dsh_memsync.errors import explain
@@ -37,6 +49,8 @@ _GROUPS = (
     notes.COMMANDS,
     agent.COMMANDS,
     connect.COMMANDS,
+    curation.COMMANDS,
+    keeping.COMMANDS,
 )
 for _command in itertools.chain(*_GROUPS, (config.config, service.service)):
     commands.add_command(_command)

@@ -13,6 +13,7 @@ from dsh_memsync.errors import UsageError
 from dsh_memsync.redact import redact
 
 _agent = click.argument("agent", type=click.Choice(["dsh", "claude-code", "codex"], case_sensitive=False))
+_CONSENT = ("capture.enabled", "distill.enabled")
 _NO_MCP = "The MCP server needs the mcp extra. In the clone, run: pip install '.[mcp]'"
 
 
@@ -23,7 +24,12 @@ _NO_MCP = "The MCP server needs the mcp extra. In the clone, run: pip install '.
     default=None,
     help="Copy the Node memory plugins' settings, and turn them off. Default: ask, or with no terminal, no.",
 )
-def connect(agent: str, take_over: bool | None) -> None:
+@click.option(
+    "--distill/--no-distill",
+    default=None,
+    help="Record DSH's conversations on this device, and distil them. Default: ask, or with no terminal, no.",
+)
+def connect(agent: str, take_over: bool | None, distill: bool | None) -> None:
     """Give an agent this memory. Safe to repeat.
 
     For claude-code and codex it prints the command that registers the MCP server.
@@ -32,15 +38,29 @@ def connect(agent: str, take_over: bool | None) -> None:
 
     config = current_config()
     if agent == "dsh":
-        _connect_dsh(config, take_over)
+        _connect_dsh(config, take_over, distill)
         return
+    if distill:
+        raise UsageError("--distill is for dsh: MCP does not show a server the conversation.")
     if not importlib.util.find_spec("mcp"):
         click.echo(f"warning: {_NO_MCP}", err=True)
     click.echo("Run this:", err=True)
     say(add_command(agent, config.source))
 
 
-def _connect_dsh(config: Config, take_over: bool | None) -> None:
+def _consent(distill: bool | None, *, is_open: bool) -> dict[str, bool]:
+    """The keys to set. `is_open` is whether the question still needs an answer."""
+    if distill is None and is_open and sys.stdin.isatty():
+        distill = click.confirm(
+            "Record conversations on this device, and have the model distil them into memory? That spends "
+            "tokens. The facts sync, and the transcripts never do."
+        )
+    if distill is None and is_open:
+        say("Conversations are not recorded. To distil them, run `dsh-memsync connect dsh --distill`.")
+    return {} if distill is None else dict.fromkeys(_CONSENT, distill)
+
+
+def _connect_dsh(config: Config, take_over: bool | None, distill: bool | None) -> None:
     from dsh_memsync.agent.dsh import connect as wiring
     from dsh_memsync.agent.dsh.plugins import find_plugins
     from dsh_memsync.agent.dsh.takeover import plan_takeover
@@ -53,6 +73,9 @@ def _connect_dsh(config: Config, take_over: bool | None) -> None:
             f"DSH has {names}. Take over their settings, and turn them off?", default=True
         )
     plan = plan_takeover(config, plugins, everything=bool(take_over))
+    dsh_mm_records = not take_over and any(p.package == "dsh-mm" and p.is_loaded for p in plugins)
+    is_moot = dsh_mm_records or plan.values.get("readOnly", config.read_only)
+    plan.values |= _consent(distill, is_open=not is_moot and plan.decided.isdisjoint(_CONSENT))
     if plan.values:
         set_values(config.source, plan.values)
         say(f"Set in {config.source.file}: {', '.join(plan.values)}.")

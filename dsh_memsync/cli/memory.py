@@ -40,10 +40,10 @@ def drop(text: tuple[str, ...], title: str | None, tags: tuple[str, ...], as_jso
 @json_option
 def reindex(as_json: bool) -> None:
     """Read every note again: build the search index afresh, and index.json if it is wrong."""
+    from dsh_memsync.spelling import count
     from dsh_memsync.store.locks import write_lock
     from dsh_memsync.store.presence import require_here
     from dsh_memsync.store.survey import heal_index
-    from dsh_memsync.sync.describe import count
 
     with opened() as access:
         folder = access.folder

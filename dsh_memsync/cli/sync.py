@@ -53,6 +53,8 @@ def sync_unless_daemon_runs(config: Config) -> None:
 @json_option
 def sync(as_json: bool) -> None:
     """Commit, pull, file the inbox and push, now."""
+    from dsh_memsync.curation.expiry import expire
+    from dsh_memsync.store.dates import local_now
     from dsh_memsync.store.folder import Folder
     from dsh_memsync.store.locks import daemon_pid
     from dsh_memsync.sync.cycle import tidy
@@ -60,9 +62,10 @@ def sync(as_json: bool) -> None:
 
     folder = Folder(current_config())
     report_cycle(folder.config, Request(), as_json=as_json)
-    if daemon_pid(folder.state) is None:  # or it does this when it is idle
+    if daemon_pid(folder.state) is None:  # or it does these when it is idle
         with Progress() as progress:
             tidy(folder, progress)
+        expire(folder, local_now())
 
 
 @click.command()

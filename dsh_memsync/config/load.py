@@ -8,7 +8,17 @@ from typing import Any
 import yaml
 
 from dsh_memsync.config.keys import BLOCKS, KEYS
-from dsh_memsync.config.model import Config, Role, Source, absolute, local_path
+from dsh_memsync.config.model import (
+    Capture,
+    Compact,
+    Config,
+    Distill,
+    ModelChoice,
+    Role,
+    Source,
+    absolute,
+    local_path,
+)
 from dsh_memsync.config.values import check, describe_unknown, known_name
 from dsh_memsync.errors import ConfigError
 
@@ -157,7 +167,6 @@ def build(source: Source, values: dict[str, Any], warnings: list[str]) -> Config
         soul_file=values["soulFile"],
         memory_file=values["memoryFile"],
         proxy=values["proxy"],
-        api_key_env=values["model.apiKeyEnv"],
         push_on_turn_end=values["pushOnTurnEnd"],
         tool_families=tuple(values["tools"]),
         core_limit=values["coreLimit"],
@@ -171,4 +180,23 @@ def build(source: Source, values: dict[str, Any], warnings: list[str]) -> Config
         auto_recall_min_score=values["autoRecallMinScore"],
         recent_limit=values["recentLimit"],
         dedupe_hint=values["dedupeHint"],
+        capture=Capture(values["capture.enabled"], values["capture.maxChars"]),
+        distill=Distill(
+            enabled=values["distill.enabled"],
+            min_pending_bytes=values["distill.minPendingKB"] * 1024,
+            idle_seconds=values["distill.idleMinutes"] * 60,
+            max_calls_per_day=values["distill.maxCallsPerDay"],
+        ),
+        compact=Compact(
+            enabled=values["compact.enabled"],
+            every_seconds=values["compact.everyHours"] * 3600,
+            min_file_bytes=values["compact.minFileBytes"],
+            max_input_bytes=values["compact.maxInputBytes"],
+            max_files_per_run=values["compact.maxFilesPerRun"],
+            removes_duplicates=values["compact.removeExactDuplicates"],
+            backs_up=values["compact.backupBeforeRun"],
+        ),
+        model=ModelChoice(*(values[f"model.{key}"] for key in ("provider", "name", "baseUrl", "apiKeyEnv"))),
+        backups_kept=values["backup.keep"],
+        trash_days=values["trash.keepDays"],
     )

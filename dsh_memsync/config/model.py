@@ -46,6 +46,39 @@ def local_path(remote: str) -> str | None:
 
 
 @dataclass(frozen=True)
+class Capture:
+    enabled: bool
+    max_chars: int
+
+
+@dataclass(frozen=True)
+class Distill:
+    enabled: bool
+    min_pending_bytes: float
+    idle_seconds: float
+    max_calls_per_day: int
+
+
+@dataclass(frozen=True)
+class Compact:
+    enabled: bool
+    every_seconds: float
+    min_file_bytes: int
+    max_input_bytes: int
+    max_files_per_run: int
+    removes_duplicates: bool
+    backs_up: bool
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    provider: str | None
+    name: str | None
+    base_url: str | None
+    api_key_env: str | None
+
+
+@dataclass(frozen=True)
 class Config:
     source: Source
     warnings: tuple[str, ...]
@@ -78,7 +111,6 @@ class Config:
     soul_file: str
     memory_file: str
     proxy: str | None
-    api_key_env: str | None
     push_on_turn_end: bool
     tool_families: tuple[str, ...]
     core_limit: int
@@ -92,6 +124,12 @@ class Config:
     auto_recall_min_score: float
     recent_limit: int
     dedupe_hint: bool
+    capture: Capture
+    distill: Distill
+    compact: Compact
+    model: ModelChoice
+    backups_kept: int
+    trash_days: float
 
     @property
     def writes_everything(self) -> bool:
@@ -100,6 +138,12 @@ class Config:
     @property
     def files_drops(self) -> bool:
         return self.writes_everything and self.file_inbox
+
+
+def model_keys(config: Config) -> dict[str, str]:
+    """The variables of this process that hold a model's API key."""
+    named = config.model.api_key_env
+    return {name: value for name, value in os.environ.items() if name.endswith("_API_KEY") or name == named}
 
 
 def is_termux() -> bool:

@@ -7,6 +7,7 @@ import time
 
 from dsh_memsync.config import Source
 from dsh_memsync.daemon.control import Control, OutOfTime, on_stop_signals
+from dsh_memsync.daemon.curator import Curator
 from dsh_memsync.daemon.log import logging_to
 from dsh_memsync.daemon.notify import Notifier
 from dsh_memsync.daemon.reload import LiveConfig
@@ -16,7 +17,7 @@ from dsh_memsync.daemon.stillness import Stillness
 from dsh_memsync.daemon.watcher import RAISE_LIMITS, Hint, Watcher
 from dsh_memsync.errors import MemsyncError, PausedError, explain
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.locks import daemon_lock, daemon_pid, lost_daemon_lock, run_lock
+from dsh_memsync.store.locks import daemon_lock, daemon_pid, lost_lock, run_lock
 from dsh_memsync.store.notices import post_notices
 from dsh_memsync.store.presence import make_state
 from dsh_memsync.store.swap import GRACE_SECONDS, Swapper
@@ -54,7 +55,11 @@ def _serve(live: LiveConfig, control: Control) -> None:
     with run_lock(make_state(folder)), contextlib.suppress(OutOfTime):
         if daemon_pid(folder.state):
             record_write(folder, "edit", ())  # wakes the stand-in, which then sees our lock
-        with daemon_lock(folder.state, control.waiting), logging_to(log_path(live.current), echo=True):
+        with (
+            daemon_lock(folder.state, control.waiting),
+            logging_to(log_path(live.current), echo=True),
+            contextlib.closing(Curator(live.current)),
+        ):
             Loop(live, control).run()
 
 
@@ -95,7 +100,7 @@ class Loop:
             self._folder = Folder(self._live.current)
             self._schedule.config = self._live.current
             self._schedule.sync_now(time.monotonic())
-        return not lost_daemon_lock(self._folder.state)
+        return not lost_lock(self._folder.state, "daemon")
 
     def _wait(self) -> None:
         start, wall = time.monotonic(), time.time()

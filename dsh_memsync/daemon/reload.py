@@ -10,12 +10,16 @@ log = logging.getLogger(__name__)
 
 
 class LiveConfig:
-    def __init__(self, source: Source, git_bin: str | None = None) -> None:
-        """`git_bin` is where `service install` found git, since a service has a bare PATH."""
+    def __init__(self, source: Source, git_bin: str | None = None, *, known: Config | None = None) -> None:
+        """`git_bin` is where `service install` found git, since a service has a bare PATH.
+
+        `known` is for a second reader in one process: it starts from that, and leaves logging to the first.
+        """
+        self._is_quiet = known is not None
         self._source = source
         self._git_bin = git_bin
-        self._version = self._file_version()
-        self.current = self._load()
+        self._version = None if known else self._file_version()
+        self.current = known or self._load()
 
     def _load(self) -> Config:
         config = load(self._source)
@@ -38,9 +42,10 @@ class LiveConfig:
         try:
             config = self._load()
         except ConfigError as error:
-            log.error("%s The last good configuration stays in force.", error)
+            if not self._is_quiet:
+                log.error("%s The last good configuration stays in force.", error)
             return False
         changed, self.current = config != self.current, config
-        if changed:
+        if changed and not self._is_quiet:
             log.info("Reloaded %s.", self._source.file)
         return changed

@@ -2,22 +2,21 @@
 
 import hashlib
 import logging
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_memsync.errors import MemsyncError, explain
 from dsh_memsync.store import header, notebook, notes, topics
 from dsh_memsync.store.editing import editing
 from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.links import relinked
 from dsh_memsync.store.locks import write_lock
-from dsh_memsync.store.scope import NOTEBOOK, Scope, is_ignored, scope_of
+from dsh_memsync.store.scope import NOTEBOOK, is_kept_here
 from dsh_memsync.store.state import read_record, write_record
 
 log = logging.getLogger(__name__)
 
 _TOOL = "import"
-_LINK = re.compile(r"(?<=\]\()[^()\r\n]+(?=\))")
 
 
 def adopt(folder: Folder) -> None:
@@ -75,7 +74,7 @@ def _old_topics(folder: Folder) -> Iterator[tuple[str, str]]:
     """Each file with its type. One that the person keeps from syncing stays where it is."""
     for top, kind in topics.OLD_FOLDERS.items():
         for path in sorted(path for path, _ in folder.files_in(top) if path.lower().endswith(".md")):
-            if scope_of(path, folder.config) in (Scope.MEMORY, Scope.OTHER) and not is_ignored(folder, path):
+            if not is_kept_here(folder, path):
                 yield path, kind
 
 
@@ -89,8 +88,4 @@ def _move_old_folders(folder: Folder) -> None:
                 edit.write(path, topics.with_type(header.parse(text), kind).render())
             moved[path] = edit.move(path, f"topics/{path.partition('/')[2]}")
         if core := edit.read_if_text(folder.config.memory_file):
-            edit.write(folder.config.memory_file, _relinked(core, moved))
-
-
-def _relinked(text: str, moved: Mapping[str, str]) -> str:
-    return _LINK.sub(lambda link: moved.get(link[0].removeprefix("./"), link[0]), text)
+            edit.write(folder.config.memory_file, relinked(core, moved))

@@ -105,14 +105,18 @@ def why_not_writable(config: Config) -> str:
     )
 
 
+def require_primary(config: Config) -> None:
+    if not config.writes_everything:
+        raise RoleError(why_not_writable(config))
+
+
 @contextlib.contextmanager
 def editing(folder: Folder, tool: str, *, is_new_text: bool = True) -> Iterator[Edit]:
     """When it ends the changes are on disk, and a running loop commits them under the name `tool`.
 
     A secret in new text is refused. One in text that is only moved is left to the commit's guard.
     """
-    if not folder.config.writes_everything:
-        raise RoleError(why_not_writable(folder.config))
+    require_primary(folder.config)
     with write_lock(folder):
         edit = Edit(folder, is_new_text=is_new_text)
         yield edit

@@ -27,18 +27,22 @@ def is_dated(path: str) -> bool:
     return bool(_DATED_NAME.fullmatch(path))
 
 
+def starts_with_a_turn(text: str) -> bool:
+    return bool(_FIRST_TURN.match(text))
+
+
 def is_transcript(path: str, data: bytes) -> bool:
     """A dated file that cannot be read counts as one, so that doubt keeps it on the device."""
     if not is_dated(path):
         return False
     text = notes.decode(data)
-    return text is None or bool(_FIRST_TURN.match(text))
+    return text is None or starts_with_a_turn(text)
 
 
 def is_transcript_in(folder: Folder, path: str) -> bool:
     """Reads only the start: a transcript can be megabytes long, and every scan meets it."""
     start = folder.read(path, _START_BYTES) if is_dated(path) else None
-    return bool(start and _FIRST_TURN.match(start.data.decode(errors="replace")))
+    return bool(start and starts_with_a_turn(start.data.decode(errors="replace")))
 
 
 def is_blank(data: bytes) -> bool:

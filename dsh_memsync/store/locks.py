@@ -1,12 +1,13 @@
 """The locks through which the processes on one folder take turns. A kill frees any of them.
 
-Take the sync lock before the write lock, never after it.
+Take the sync lock or the job lock before the write lock, never after it.
 """
 
 import contextlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
@@ -53,6 +54,18 @@ def sync_lock(
 ) -> contextlib.AbstractContextManager[None]:
     """Covers one git cycle. `waiting` is called each second that another process has it."""
     return _hold(make_state(folder), "sync", waiting)
+
+
+def job_lock(folder: Folder, waiting: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """Covers one distillation or compaction. Only another of those waits for it."""
+    return _hold(make_state(folder), "job", waiting)
+
+
+@contextlib.contextmanager
+def model_lock(state: Path, waiting: Callable[[], None]) -> Iterator[None]:
+    """Held by the one process that runs the jobs that need a model."""
+    with _hold(state, "model", waiting), _signed(state, "model"):
+        yield
 
 
 @contextlib.contextmanager
@@ -113,6 +126,10 @@ def run_pid(state: Path) -> int | None:
     return _holder(state, "run")
 
 
-def lost_daemon_lock(state: Path) -> bool:
+def model_pid(state: Path) -> int | None:
+    return _holder(state, "model")
+
+
+def lost_lock(state: Path, name: Literal["daemon", "model"]) -> bool:
     """For the holder: whether someone deleted `state`, and the lock with it."""
-    return _signature(state, "daemon") != os.getpid()
+    return _signature(state, name) != os.getpid()

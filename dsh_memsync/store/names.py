@@ -1,6 +1,7 @@
 """New file names: NFC, and legal on Windows, macOS and FAT."""
 
 import itertools
+import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")
 _ILLEGAL = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
 _WINDOWS_ALIAS = re.compile(r"[. ](?:/|$)|^[^/]{1,6}~\d+/")
 _MOST_BYTES = 200
+_STAMP = "%Y%m%d-%H%M%S"
+_STAMPED = re.compile(r"([0-9]{8}-[0-9]{6})(?:-[0-9]{1,9}){0,2}")
 
 
 def slug(text: str, fallback: str = "note") -> str:
@@ -35,15 +38,24 @@ def is_plain_on_windows(path: str) -> bool:
 
 
 def stamp(now: datetime) -> str:
-    return now.strftime("%Y%m%d-%H%M%S")
+    return now.strftime(_STAMP)
+
+
+def time_of_stamp(name: str) -> datetime | None:
+    """Of a name that is a `stamp`, with or without numbers after it."""
+    found = _STAMPED.fullmatch(name)
+    try:
+        return datetime.strptime(found[1], _STAMP).astimezone() if found else None
+    except (ValueError, OverflowError, OSError):
+        return None
 
 
 def numbered(path: str) -> Iterator[str]:
     """`a.md`, `a-2.md`, `a-3.md` and so on."""
     yield path
-    stem, _, suffix = path.rpartition(".")
+    stem, suffix = posixpath.splitext(path)
     for number in itertools.count(2):
-        yield f"{stem}-{number}.{suffix}"
+        yield f"{stem}-{number}{suffix}"
 
 
 def note_paths(title: str, now: datetime) -> Iterator[str]:

@@ -17,9 +17,11 @@ NOTEBOOK = "notebook.md"
 ARCHIVE = "notes/archive/"
 DONE = "inbox/done/"
 TRASH = ".trash"
+BACKUPS = "backups"
+DISTILLED = "inbox/archive"
 
 _MEMORY_FOLDERS = ("notes/", "topics/", "skills/", DONE)
-_PRIVATE_FOLDERS = ("backups", TRASH, "private", STATE_DIR, "inbox/archive")
+_PRIVATE_FOLDERS = (BACKUPS, TRASH, "private", STATE_DIR, DISTILLED)
 _LITTER = (
     *("*.swp", "*.swo", "*.swx", "*~", ".#*", "[#]*#", "*.tmp-*", ".obsidian"),
     *(".DS_Store", "._*", "Thumbs.db", "desktop.ini"),
@@ -74,6 +76,11 @@ def is_ignored(folder: Folder, path: str) -> bool:
     """By the folder's own top `.gitignore`."""
     rules = os.fsdecode(folder.read_bytes(".gitignore") or b"").removeprefix(BOM)
     return bool(rules) and _matcher(tuple(rules.splitlines()))(path)
+
+
+def is_kept_here(folder: Folder, path: str) -> bool:
+    """Whether a rule, ours or the person's, keeps the file from syncing."""
+    return scope_of(path, folder.config) not in (Scope.MEMORY, Scope.OTHER) or is_ignored(folder, path)
 
 
 @functools.cache

@@ -113,6 +113,7 @@ class Secret:
     kind: str
     """Ends the sentence "This looks like"."""
     start: int
+    end: int
     digest: str
     """Tells the same secret again without holding it."""
 
@@ -121,9 +122,14 @@ def find_secrets(text: str) -> list[Secret]:
     """In the order of the text."""
     found = {match.start(1): (kind, match.end(1)) for kind, match in _matches(text)}
     return [
-        Secret(kind, start, hashlib.sha256("".join(text[start:end].split()).encode()).hexdigest()[:16])
+        Secret(kind, start, end, hashlib.sha256("".join(text[start:end].split()).encode()).hexdigest()[:16])
         for start, (kind, end) in sorted(found.items())
     ]
+
+
+def value_of(secret: Secret, text: str) -> str:
+    """Without the punctuation or the line end that follows it."""
+    return _trimmed(text[secret.start : secret.end].rstrip())
 
 
 def _matches(text: str) -> Iterator[tuple[str, re.Match[str]]]:

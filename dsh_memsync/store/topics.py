@@ -38,15 +38,15 @@ def without_bullet(line: str) -> str:
     return line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
 
 
-def _facts(text: str) -> list[str]:
+def facts_in(text: str) -> list[str]:
     return [without_bullet(line.strip()) for line in header.split_lines(text) if line.strip()]
 
 
 def add_facts(topic: str, text: str, now: datetime) -> str:
     """Adds each line of `text` that the topic does not have yet."""
     document = header.parse(topic)
-    present = set(_facts(document.body))
-    new = [fact for fact in dict.fromkeys(_facts(text)) if fact not in present]
+    present = set(facts_in(document.body))
+    new = [fact for fact in dict.fromkeys(facts_in(text)) if fact not in present]
     if not new:
         return topic
     return header.append_lines(dated(document, now).render(), (f"- {fact}" for fact in new))

@@ -1,12 +1,38 @@
-"""`.trash/`, which keeps on this device what would otherwise be in no file."""
+"""`.trash/`, which keeps on this device what would otherwise be in no file.
 
-from collections.abc import Mapping
+Only its folders that are named by a time are ours. Obsidian keeps files there too, and those are left alone.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from pathlib import PurePosixPath
 
 from dsh_memsync.durable import write_file
+from dsh_memsync.errors import NotFoundError
+from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.names import stamp
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.names import stamp, time_of_stamp
 from dsh_memsync.store.scope import TRASH
+
+
+@dataclass(frozen=True)
+class Trashed:
+    id: str
+    path: str
+    """Where it was."""
+    size: int
+    at: datetime
+
+    @property
+    def place(self) -> str:
+        return f"{TRASH}/{self.id}/{self.path}"
+
+    def as_json(self) -> dict[str, object]:
+        return {"id": self.id, "path": self.path, "bytes": self.size, "deleted": format_date(self.at)}
 
 
 def trash_folder(now: datetime) -> str:
@@ -18,3 +44,50 @@ def keep_copies(folder: Folder, files: Mapping[str, bytes], now: datetime) -> st
     for path, data in files.items():
         write_file(folder.root / trash_folder(now) / path, data, scratch=folder.scratch)
     return trash_folder(now)
+
+
+def _files(folder: Folder, name: str, at: datetime) -> Iterator[Trashed]:
+    top = f"{TRASH}/{name}"
+    for path, entry in sorted(folder.files_in(top, deep=True), key=lambda file: file[0]):
+        with contextlib.suppress(FileNotFoundError):
+            yield Trashed(name, path.removeprefix(f"{top}/"), entry.stat().st_size, at)
+
+
+def _times(folder: Folder) -> dict[str, datetime]:
+    root = folder.root / TRASH
+    names = sorted(os.listdir(root), reverse=True) if root.is_dir() and not root.is_symlink() else []
+    return {name: at for name in names if (at := time_of_stamp(name))}
+
+
+def list_trash(folder: Folder) -> list[Trashed]:
+    """Newest first."""
+    return [item for name, at in _times(folder).items() for item in _files(folder, name, at)]
+
+
+def find_trashed(folder: Folder, name: str, path: str | None = None) -> list[Trashed]:
+    """`name` is an id, which means all of its files or only `path`; or a path, which means its newest."""
+    items, name = list_trash(folder), name.strip().removeprefix("./").rstrip("/")
+    found = [item for item in items if item.id == name and path in (None, item.path)]
+    if not found and path is None:
+        found = [item for item in items if name in (item.path, item.place, f"{item.id}/{item.path}")][:1]
+    if not found:
+        wanted = f"{name} {path or ''}".strip()
+        raise NotFoundError(f"The trash holds no {wanted}. Run `dsh-memsync trash list`.")
+    return found
+
+
+def purge(folder: Folder, items: Iterable[Trashed]) -> None:
+    """Deletes each that is still there, and the folders that this leaves empty."""
+    with write_lock(folder):
+        for item in items:
+            (folder.root / item.place).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                for parent in PurePosixPath(item.place).parents[:-2]:
+                    (folder.root / parent).rmdir()
+
+
+def expire_trash(folder: Folder, now: datetime) -> None:
+    days = folder.config.trash_days
+    for name, at in _times(folder).items() if days else ():
+        if (now - at).total_seconds() > days * 24 * 3600:
+            purge(folder, _files(folder, name, at))

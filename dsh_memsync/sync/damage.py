@@ -11,6 +11,7 @@ from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import stamp
+from dsh_memsync.store.scope import BACKUPS
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.deferred import read_deferred, write_deferred
@@ -54,7 +55,7 @@ def mend(folder: Folder, pulse: Pulse, *, insist: bool = False) -> bool:
         return False
     if is_again:
         raise _recurred(folder)
-    aside = folder.root / "backups" / f"damaged-git-{stamp(local_now())}-{time.time_ns() % 10**6}"
+    aside = folder.root / BACKUPS / f"damaged-git-{stamp(local_now())}-{time.time_ns() % 10**6}"
     with write_lock(folder, pulse.waiting):
         replace_repository(folder, aside, pulse)
     write_record(record, {"at": time.time()})

@@ -2,16 +2,13 @@
 
 from dsh_memsync.config import Config
 from dsh_memsync.errors import name_some
+from dsh_memsync.spelling import count
 from dsh_memsync.store.dates import parse_date
 from dsh_memsync.sync.decisions import Decisions
 from dsh_memsync.sync.request import Outcome
 from dsh_memsync.sync.status import State, Status
 
 _MOST_LINES = 20
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def describe_status(status: Status) -> str:

@@ -19,6 +19,7 @@ os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or the import fails when
 import git
 
 from dsh_memsync.config import Config
+from dsh_memsync.config.model import model_keys
 from dsh_memsync.durable import is_full
 from dsh_memsync.errors import GitError, MemsyncError, OfflineError, PausedError, disk_trouble
 from dsh_memsync.redact import redact
@@ -220,7 +221,7 @@ class Git:
 
 def _environment(config: Config) -> dict[str, str]:
     """What is laid over our own environment. Model keys are blanked: git starts other people's programs."""
-    keys = {name: "" for name in os.environ if name.endswith("_API_KEY") or name == config.api_key_env}
+    keys = dict.fromkeys(model_keys(config), "")
     proxy = dict.fromkeys(("http_proxy", "https_proxy"), config.proxy) if config.proxy else {}
     return {
         **keys,

@@ -13,6 +13,7 @@ from dsh_memsync.redact import redact
 from dsh_memsync.store.adoption import unadopted
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.ledger import job_troubles
 from dsh_memsync.store.locks import daemon_pid, write_lock
 from dsh_memsync.store.notices import read_notices
 from dsh_memsync.store.presence import make_state, require_here
@@ -132,6 +133,7 @@ def _inspect(status: Status, folder: Folder) -> None:
     config = folder.config
     status.daemon = daemon_pid(make_state(folder))
     status.warnings += recent_repairs(folder.state) + (read_notices(folder.state) if status.daemon else [])
+    status.warnings += job_troubles(folder).values()
     if is_full(folder.root):
         status.failure = str(disk_trouble("The disk is full", folder.root))
     with write_lock(folder):

@@ -1,4 +1,7 @@
-"""Answers the shim: one JSON line in for each request, and one out, in any order."""
+"""Answers the shim: one JSON line in for each request, and one out, in any order.
+
+Questions for DSH's model go the other way on the same pipes.
+"""
 
 import contextlib
 import json
@@ -11,16 +14,32 @@ from typing import Any
 
 from dsh_memsync.agent import conversation
 from dsh_memsync.agent.dsh.connect import refresh_shim
+from dsh_memsync.agent.dsh.hostmodel import Shim
 from dsh_memsync.agent.dsh.plugins import find_plugins
 from dsh_memsync.agent.host import Host
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.config import Source
+from dsh_memsync.curation.capture import Message, capture
 from dsh_memsync.errors import MemsyncError, explain
+from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.names import printable
 
 Request = dict[str, Any]
 
 _WORKERS = 16
+# A transcript keeps the order of the turns, and a conversation closes after its last one.
+_IN_ORDER = ("turnEnd", "closed")
+
+_output = threading.Lock()
+
+
+def _send(fields: dict[str, Any]) -> None:
+    line = printable(json.dumps(fields, ensure_ascii=False))
+    # Node's readline also ends a line at these two.
+    line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    with _output, contextlib.suppress(OSError):  # DSH has gone, and standard input closes next
+        sys.stdout.buffer.write(f"{line}\n".encode())
+        sys.stdout.buffer.flush()
 
 
 class _Bridge:
@@ -28,7 +47,6 @@ class _Bridge:
         """`taken` are the tools of the Node plugins that DSH loads: a name given twice fails a plugin."""
         self._host = host
         self._taken = taken
-        self._output = threading.Lock()
         self._own_edits = threading.Lock()
         self._ops: dict[str, Callable[[Request], object]] = {
             "ping": lambda _: None,
@@ -36,7 +54,8 @@ class _Bridge:
             "begin": self._begin,
             "message": self._message,
             "call": self._call,
-            "turnEnd": lambda _: host.end_turn(),
+            "turnEnd": self._turn_end,
+            "closed": lambda _: host.end_conversations(),
         }
 
     def answer(self, request: Request) -> None:
@@ -44,12 +63,7 @@ class _Bridge:
             reply = {"value": self._ops[request["op"]](request)}
         except Exception as error:
             reply = {"error": str(explain(error))}
-        line = printable(json.dumps({"id": request["id"], **reply}, ensure_ascii=False))
-        # Node's readline also ends a line at these two.
-        line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
-        with self._output, contextlib.suppress(OSError):  # DSH has gone, and standard input closes next
-            sys.stdout.buffer.write(f"{line}\n".encode())
-            sys.stdout.buffer.flush()
+        _send({"id": request["id"], **reply})
 
     def _tools(self, _: Request) -> object:
         tools = offered(self._host.access.config)
@@ -76,6 +90,14 @@ class _Bridge:
             conversation.save(access.folder, request["conversation"], heard)
         return text
 
+    def _turn_end(self, request: Request) -> None:
+        self._host.end_turn()
+        if request.get("origin") != "subagent":
+            # Recall comes as a user message too, from another source.
+            said = [one for one in request.get("messages", ()) if one["from"] in ("user", "assistant")]
+            messages = [Message(one["from"] == "user", one["text"]) for one in said]
+            capture(self._host.access.folder, request.get("turn"), messages, local_now())
+
     def _call(self, request: Request) -> object:
         folder, name = self._host.access.folder, request.get("conversation")
         if not name or request["name"] not in ("memory_core", "memory"):
@@ -95,13 +117,20 @@ def serve(source: Source) -> None:
     with contextlib.suppress(MemsyncError, OSError):  # DSH itself reports a profile that cannot be read
         refresh_shim(source.home)
         taken = {name for plugin in find_plugins(source.home) if plugin.is_loaded for name in plugin.tools}
-    with contextlib.closing(Host(source)) as host, ThreadPoolExecutor(_WORKERS) as workers:
+    shim = Shim(_send)
+    with (
+        contextlib.closing(Host(source, shim.model)) as host,
+        ThreadPoolExecutor(_WORKERS) as workers,
+        ThreadPoolExecutor(1) as in_order,
+    ):
         conversation.forget_old(host.access.folder)
         bridge = _Bridge(host, taken)
         for line in sys.stdin.buffer:
             request = json.loads(line) | {"received": time.monotonic()}
             if request["op"] == "ping":
                 bridge.answer(request)
+            elif request["op"] == "answer":
+                shim.receive(request)
             else:
-                workers.submit(bridge.answer, request)
+                (in_order if request["op"] in _IN_ORDER else workers).submit(bridge.answer, request)
         host.hurry()

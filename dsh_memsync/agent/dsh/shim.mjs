@@ -10,17 +10,45 @@ export const name = 'memsync'
 export const inject = ['tools', 'systemPrompt', 'llm']
 
 const HERE = dirname(fileURLToPath(import.meta.url))
-const SECONDS = { tools: 10, begin: 5, message: 5, turnEnd: 5, call: 180, ping: 10 }
+const SECONDS = { tools: 10, begin: 5, message: 5, turnEnd: 30, closed: 30, call: 180, ping: 10 }
 const SECTIONS = { soul: 10, memory: 9500 }
+const MOST_UNSENT = 200
+
+const textOf = (blocks) =>
+  (Array.isArray(blocks) ? blocks : []).flatMap((block) => (block?.type === 'text' ? [block.text] : [])).join('\n')
+
+// One call to DSH's own model, for the bridge.
+async function complete(ctx, { seconds, provider, model, text, system, maxTokens, reasoningEffort }, ended) {
+  const reply = { text: '' }
+  try {
+    const usual = ctx.get('agentDefaultModel')?.currentSelection()
+    const route = { provider: provider ?? usual?.provider, model: model ?? usual?.model }
+    const content = [{ type: 'text', text }]
+    const messages = [{ id: randomUUID(), role: 'user', content, source: { kind: 'memsync' } }]
+    const signal = AbortSignal.any([ended, AbortSignal.timeout(seconds * 1000)])
+    // Some providers refuse a call that names no session.
+    const options = { ...route, system, messages, maxTokens, reasoningEffort, signal, sessionId: 'memsync' }
+    for await (const chunk of ctx.llm.stream(options)) {
+      if (chunk.type === 'text-delta') reply.text += chunk.text
+      if (chunk.type === 'usage') reply.usage = chunk.usage
+      if (chunk.type === 'finish') reply.reason = chunk.reason
+    }
+  } catch (error) {
+    reply.reason = { kind: 'error', failure: { message: String(error?.message ?? error), code: error?.code } }
+  }
+  return reply
+}
 
 class Bridge {
   #command
+  #complete
   #current = null
   #closed = false
   #lastId = 0
 
-  constructor(command) {
+  constructor(command, complete) {
     this.#command = command
+    this.#complete = complete
   }
 
   #start() {
@@ -28,10 +56,11 @@ class Bridge {
     // Started in the project's folder, `python -m` would import that project's modules.
     const options = { cwd: HERE, env: { ...process.env, DSH_HOME: dirname(HERE) }, windowsHide: true }
     const child = spawn(program, words, { ...options, stdio: ['pipe', 'pipe', 'inherit'] })
-    const run = { child, waiting: new Map(), hasAnswered: false, isSuspect: false }
+    const run = { child, waiting: new Map(), hasAnswered: false, isSuspect: false, calls: new AbortController() }
     const ended = (why) => {
       if (this.#current !== run) return
       this.#current = null
+      run.calls.abort()
       for (const settle of run.waiting.values()) settle({ error: why, died: run.hasAnswered })
       // It may be what keeps the memory in sync. One that never answered waits for the next request.
       if (run.hasAnswered) setTimeout(() => this.#revive(), 1000).unref()
@@ -50,11 +79,18 @@ class Bridge {
       } catch {
         return // something else in that Python printed it
       }
+      if (reply?.ask) return this.#answer(run, reply)
       run.hasAnswered = true
       run.waiting.get(reply?.id)?.(reply)
     })
     for (const handle of [child, child.stdin, child.stdout]) handle.unref?.()
     return (this.#current = run)
+  }
+
+  async #answer(run, question) {
+    const reply = await this.#complete(question, run.calls.signal)
+    if (run.calls.signal.aborted) return
+    run.child.stdin.write(`${JSON.stringify({ op: 'answer', ask: question.ask, ...reply })}\n`)
   }
 
   #revive() {
@@ -100,12 +136,13 @@ class Bridge {
 
   close() {
     this.#closed = true
+    this.#current?.calls.abort()
     this.#current?.child.stdin.end() // it commits, pushes and exits by itself
   }
 }
 
 export async function apply(ctx, config) {
-  const bridge = new Bridge(config?.command ?? [])
+  const bridge = new Bridge(config?.command ?? [], (question, ended) => complete(ctx, question, ended))
   ctx.effect(() => () => bridge.close())
 
   const warned = new Set()
@@ -161,15 +198,32 @@ export async function apply(ctx, config) {
     const decision = await next()
     const typed = messages.filter((message) => message.source?.kind === 'user')
     if (decision.kind !== 'enter' || !typed.length) return decision
-    const blocks = typed.flatMap((message) => message.content).filter((block) => block?.type === 'text')
-    const text = await tryTo('message', { ...about(agent.session), text: blocks.map((b) => b.text).join('\n') })
+    const said = textOf(typed.flatMap((message) => message.content))
+    const text = await tryTo('message', { ...about(agent.session), text: said })
     if (!text) return decision
     const source = { kind: 'memsync', form: 'recall' }
     const added = { id: randomUUID(), role: 'user', content: [{ type: 'text', text }], source }
     return { ...decision, messages: [...decision.messages, added] }
   })
 
-  ctx.on('session/event', (session, { type }) => {
-    if (type === 'turn/end') tryTo('turnEnd', about(session))
+  const unsent = new WeakMap()
+  ctx.on('session/event', (session, { type, data }) => {
+    if (!unsent.has(session)) unsent.set(session, [])
+    const kept = unsent.get(session)
+    if (type === 'user/message') kept.push({ from: data?.source?.kind ?? 'user', text: textOf(data?.content) })
+    if (type === 'assistant/message') kept.push({ from: 'assistant', text: textOf(data?.message?.content) })
+    if (type !== 'turn/end') return
+    const messages = kept.splice(0)
+    bridge.ask('turnEnd', { ...about(session), turn: data?.turn, messages }).catch((error) => {
+      warn(error)
+      kept.unshift(...messages.slice(-MOST_UNSENT)) // they go with the next turn
+    })
+  })
+
+  const open = new Set()
+  ctx.on('agent/created', ({ agent }) => void open.add(agent))
+  ctx.on('agent/disposed', ({ agent }) => {
+    // While DSH exits this fails, and the bridge sees its input close instead.
+    if (open.delete(agent) && !open.size) bridge.ask('closed').catch(() => {})
   })
 }

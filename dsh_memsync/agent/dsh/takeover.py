@@ -15,7 +15,11 @@ from dsh_memsync.spelling import fold
 
 # With no configuration of our own, we must not use another folder than theirs, or push what they would not.
 _GUARDS = ("dir", "role", "readOnly", "backend", "autoPush")
-_RENAMED = {"compact.provider": "model.provider", "compact.model": "model.name"}
+_RENAMED = {
+    "compact.provider": "model.provider",
+    "compact.model": "model.name",
+    "capture.idleMinutes": "distill.idleMinutes",
+}
 _RUN_STATE = ("version", "lastRunAt", "lastResult", "lastDistill")
 
 
@@ -23,6 +27,8 @@ _RUN_STATE = ("version", "lastRunAt", "lastResult", "lastDistill")
 class Takeover:
     values: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    decided: set[str] = field(default_factory=set)
+    """The keys that the configuration or a plugin sets, if only to their defaults."""
 
 
 def _saved_by_dsh_mm(home: Path) -> Iterator[tuple[str, Any]]:
@@ -79,6 +85,7 @@ def plan_takeover(config: Config, plugins: Sequence[Plugin], *, everything: bool
             plan.values[name] = value
     if plugins and not source.file.exists() and not any(map(_syncs, plugins)):
         plan.values["backend"] = "local"
+    plan.decided = set(settled)
     return plan
 
 

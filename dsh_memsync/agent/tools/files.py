@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dsh_memsync.agent.access import Access
-from dsh_memsync.agent.budget import over_budget
 from dsh_memsync.agent.tools.tool import (
     NAME,
     QUERY,
@@ -22,6 +21,7 @@ from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.search.snippets import snippet
 from dsh_memsync.spelling import fold
 from dsh_memsync.store import header, inbox, notes, paths, topics
+from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.editing import decoded, editing
 from dsh_memsync.store.folder import Folder

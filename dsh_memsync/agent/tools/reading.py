@@ -10,9 +10,9 @@ from dsh_memsync.search.entries import Entry, Kind
 from dsh_memsync.search.lookup import find
 from dsh_memsync.search.rank import rank, terms_for
 from dsh_memsync.search.tables import Tables
+from dsh_memsync.spelling import count
 from dsh_memsync.store import notebook, notes
 from dsh_memsync.store.editing import read_text
-from dsh_memsync.sync.describe import count
 
 _MOST_HITS, _MOST_LISTED, _MOST_TAGS = 50, 200, 30
 

@@ -72,7 +72,7 @@ def visible(config: Config, path: str, text: str) -> str:
     return clean_body(without_marked(text, config.core_exclude)) if path == config.memory_file else text
 
 
-def _budget(config: Config, path: str) -> str:
+def budget_of(config: Config, path: str) -> str:
     limits = zip(_limits(config, path), ("characters", "bytes"), strict=True)
     return " or ".join(f"{limit} {unit}" for limit, unit in limits if limit)
 
@@ -82,7 +82,7 @@ def within_budget(config: Config, path: str, text: str) -> str:
     shown = _fitting(text, *_limits(config, path))
     if shown == text:
         return text
-    return f"{shown}\n\n({path} is cut here, at its budget of {_budget(config, path)}. The file has more.)"
+    return f"{shown}\n\n({path} is cut here, at its budget of {budget_of(config, path)}. The file has more.)"
 
 
 def over_budget(config: Config, path: str, text: str) -> str:
@@ -92,6 +92,6 @@ def over_budget(config: Config, path: str, text: str) -> str:
     if not lost:
         return ""
     return (
-        f"{path} is over its budget of {_budget(config, path)}, so conversations do not see its last {lost} "
-        "characters. Shorten it, or move details into notes."
+        f"{path} is over its budget of {budget_of(config, path)}, so conversations do not see its last "
+        f"{lost} characters. Shorten it, or move details into notes."
     )

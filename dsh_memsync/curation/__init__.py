@@ -1,0 +1,1 @@
+"""Memory that keeps itself: capture, distillation, compaction, and the models that they ask."""

@@ -1,0 +1,26 @@
+"""Records a turn of a conversation in the day's transcript."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.masking import masked_together
+from dsh_memsync.store.transcripts import add_turn
+
+USER, ASSISTANT = "**你**：", "**我**："
+
+
+@dataclass(frozen=True)
+class Message:
+    is_users: bool
+    text: str
+
+
+def capture(folder: Folder, turn: int | None, messages: Sequence[Message], now: datetime) -> None:
+    config = folder.config
+    said = [message for message in messages if message.text.strip()]
+    if said and config.capture.enabled and not config.read_only:
+        texts = masked_together(config, [message.text.strip() for message in said], config.capture.max_chars)
+        speakers = (USER if message.is_users else ASSISTANT for message in said)
+        add_turn(folder, str(turn or "?"), list(map(str.__add__, speakers, texts)), now)

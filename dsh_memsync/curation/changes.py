@@ -1,0 +1,73 @@
+"""What a run changes: shown as a diff in a dry run, and otherwise written as one commit."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from dsh_memsync.curation.run import Run
+from dsh_memsync.errors import MemsyncError, name_some
+from dsh_memsync.store import notes
+from dsh_memsync.store.editing import editing
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.header import split_lines
+from dsh_memsync.store.ledger import Job
+from dsh_memsync.store.scope import is_kept_here
+from dsh_memsync.store.trash import keep_copies
+from dsh_memsync.sync.decisions import read_decisions
+
+
+@dataclass(frozen=True)
+class Change:
+    old: str | None
+    new: str | None
+    """None moves the file to the trash."""
+    loses_text: bool = False
+
+
+def text_at(folder: Folder, path: str) -> str | None:
+    """Empty for no file, and None for one that must not be rewritten."""
+    try:
+        return notes.decode(folder.read_bytes(path) or b"")
+    except OSError:
+        return None
+
+
+def syncing(folder: Folder, files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Without those that stay on this device. Other devices must neither hear of them nor rely on them."""
+    held = read_decisions(folder).held
+    return ((path, text) for path, text in files if path not in held and not is_kept_here(folder, path))
+
+
+def diff_of(changes: Mapping[str, Change]) -> str:
+    lines: list[str] = []
+    for path, change in sorted(changes.items()):
+        old, new = ([x.rstrip("\r\n") for x in split_lines(text or "")] for text in (change.old, change.new))
+        names = (f"a/{path}" if change.old else "/dev/null", f"b/{path}" if change.new else "/dev/null")
+        lines += difflib.unified_diff(old, new, *names, lineterm="")
+    return "\n".join(lines)
+
+
+def apply(run: Run, job: Job, changes: Mapping[str, Change], now: datetime) -> None:
+    """Call it under the write lock that covered the reading of each `old`.
+
+    A version that loses text and is in no backup is copied to the trash, since it may be in no commit.
+    """
+    report = run.report
+    report.changed += sorted(path for path, change in changes.items() if change.new is not None)
+    report.trashed += sorted(path for path, change in changes.items() if change.new is None)
+    if run.is_dry:
+        report.diff = diff_of(changes)
+        return
+    with editing(run.folder, job, is_new_text=False) as edit:
+        for path, change in changes.items():
+            if (edit.read_if_text(path) or "") != (change.old or ""):
+                raise MemsyncError(f"{path} was saved just as it was to be changed. Run `dsh-memsync {job}`.")
+            if change.new is None:
+                edit.trash(path, now)
+            else:
+                edit.write(path, change.new)
+        lost = {path: (change.old or "").encode() for path, change in changes.items() if change.loses_text}
+        if lost and not report.backup:
+            place = keep_copies(run.folder, lost, now)
+            report.remarks.append(f"The earlier text of {name_some(sorted(lost))} is in {place}.")

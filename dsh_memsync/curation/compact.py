@@ -1,0 +1,98 @@
+"""Compaction: exact duplicates go to the trash, and the model shortens what has grown large."""
+
+import hashlib
+from collections.abc import Iterable
+
+from dsh_memsync.curation.changes import Change, apply, syncing, text_at
+from dsh_memsync.curation.core_index import after_moves
+from dsh_memsync.curation.model import ModelError, SlowError
+from dsh_memsync.curation.run import Run
+from dsh_memsync.curation.shelf import markdown_in
+from dsh_memsync.curation.shorten import UNFIT, is_worth_asking, shortened, was_tried
+from dsh_memsync.store import header
+from dsh_memsync.store.backups import create_backup
+from dsh_memsync.store.budget import over_budget
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.ledger import Job
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.names import stem_of
+from dsh_memsync.store.scope import ARCHIVE
+
+
+def compact(run: Run) -> None:
+    folder = run.folder
+    rewrites = _rewrites(run, _duplicates(folder))
+    with write_lock(folder):
+        now, changes = local_now(), {}
+        for path, change in rewrites.items():
+            if text_at(folder, path) == change.old:
+                changes[path] = change
+            else:
+                run.report.remarks.append(f"{path} is not shortened: it changed while the model worked.")
+        changes |= _without_duplicates(folder, changes)
+        if changes and folder.config.compact.backs_up:
+            run.report.backup = create_backup(folder, now, run.pulse.progress).id
+        apply(run, Job.COMPACT, changes, now)
+
+
+def copies_among(files: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Each exact copy, and the file that stays. Only they decide it, so every primary keeps the same one."""
+    groups: dict[bytes, list[tuple[bool, int, str]]] = {}
+    for path, text in files:
+        document = header.parse(text)
+        # A note with no header has its name for a title, so another name makes it another note.
+        if text.strip() and (document.has_header or path.startswith("topics/")):
+            rank = (stem_of(path) != document.value("id"), len(path), path)
+            groups.setdefault(hashlib.sha256(text.encode()).digest(), []).append(rank)
+    ordered = ([path for _, _, path in sorted(group)] for group in groups.values())
+    return {copy: kept for kept, *copies in ordered for copy in copies}
+
+
+def _duplicates(folder: Folder) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for top in ("topics", "notes") if folder.config.compact.removes_duplicates else ():
+        files = syncing(folder, markdown_in(folder, top))
+        found |= copies_among((path, text) for path, text in files if not path.startswith(ARCHIVE))
+    return found
+
+
+def _without_duplicates(folder: Folder, rewrites: dict[str, Change]) -> dict[str, Change]:
+    copies, path = _duplicates(folder), folder.config.memory_file
+    changes = {copy: Change(text_at(folder, copy), None) for copy in copies}
+    if old := text_at(folder, path):
+        text = rewrites[path].new or old if path in rewrites else old
+        if (new := after_moves(text, copies)) != text:
+            changes[path] = Change(old, new, loses_text=path in rewrites)
+    return changes
+
+
+def _candidates(run: Run, copies: dict[str, str]) -> list[tuple[str, str]]:
+    """Core memory, then the largest topics, with those that were tried as they are now last."""
+    folder, config = run.folder, run.folder.config
+    topics = syncing(folder, markdown_in(folder, "topics"))
+    files = [
+        (p, text)
+        for p, text in topics
+        if len(text.encode()) >= config.compact.min_file_bytes and p not in copies
+    ]
+    files.sort(key=lambda file: -len(file[1].encode()))
+    core = text_at(folder, config.memory_file) or ""
+    if over_budget(config, config.memory_file, core):
+        files.insert(0, (config.memory_file, core))
+    wanted = sorted((f for f in files if is_worth_asking(run, *f)), key=lambda file: was_tried(run, *file))
+    return wanted[: config.compact.max_files_per_run]
+
+
+def _rewrites(run: Run, copies: dict[str, str]) -> dict[str, Change]:
+    files, rewrites = _candidates(run, copies), {}
+    for number, (path, text) in enumerate(files, 1):
+        try:
+            if new := shortened(run, path, text, f"Shortening {path}, {number} of {len(files)}"):
+                rewrites[path] = Change(text, new, loses_text=True)
+        except ModelError as error:
+            run.failure = error
+            run.report.remarks.append(f"{path} is not shortened: the model gave no usable answer.")
+            if isinstance(error, SlowError) or not isinstance(error, UNFIT):
+                break
+    return rewrites

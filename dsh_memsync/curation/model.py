@@ -1,0 +1,89 @@
+"""What a job asks of a language model, what it gets, and how that fails."""
+
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+from dsh_memsync.errors import MemsyncError
+
+# DeepSeek keeps a request waiting this long under load, and a model on a CPU can need as much.
+SECONDS_FOR_A_CALL = 600.0
+# Reasoning counts towards it.
+MOST_ANSWER_TOKENS = 16_384
+
+_TOO_LONG = re.compile(r"(?i)context[ _-]?(?:length|size|window)|(?:prompt|input) (?:is )?too (?:long|large)")
+_ADVICE = {
+    401: "Check the API key.",
+    402: "Top up the account.",
+    403: "Check that the API key may use this model.",
+    404: "Check model.name, and model.baseUrl, which for Ollama ends in /v1.",
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    system: str
+    text: str
+    wants_json: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: int = 0
+    """In and out."""
+    is_cut_off: bool = False
+
+
+class Model(Protocol):
+    def ask(self, question: Question) -> Answer:
+        """One call, of at most SECONDS_FOR_A_CALL. Raises ModelError."""
+        ...
+
+
+class ModelError(MemsyncError):
+    """Unless it is a BadAnswerError or a SlowError, no tokens were spent."""
+
+
+class UnreachableError(ModelError):
+    pass
+
+
+class OverloadedError(ModelError):
+    """Worth another try in a moment."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class TooLongError(ModelError):
+    """The question does not fit the model's context."""
+
+
+class BadAnswerError(ModelError):
+    """Another question may still get a good one."""
+
+
+class SlowError(ModelError):
+    def __init__(self) -> None:
+        super().__init__(f"The model gave no answer in {SECONDS_FOR_A_CALL:g} s.")
+
+
+class PostponedError(ModelError):
+    """Nothing is wrong with the model, so the next run need not wait."""
+
+
+class StoppingError(PostponedError):
+    def __init__(self) -> None:
+        super().__init__("It was stopped.")
+
+
+def refusal(who: str, status: int, detail: str, retry_after: float | None) -> ModelError:
+    """The failure that an HTTP status stands for."""
+    message = f"{who} answered {status}: {detail.rstrip('.')}."
+    if status == 413 or (status != 429 and _TOO_LONG.search(detail)):
+        return TooLongError(f"{message} Give the model a larger context.")
+    if status in (408, 429) or status >= 500:
+        return OverloadedError(message, retry_after)
+    return ModelError(f"{message} {_ADVICE.get(status, 'Check the model block of the configuration.')}")

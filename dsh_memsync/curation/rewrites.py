@@ -1,0 +1,82 @@
+"""Judges the model's shorter form of a file. Pure."""
+
+import re
+from collections.abc import Iterator
+
+from dsh_memsync.config import Config
+from dsh_memsync.errors import name_some
+from dsh_memsync.search.query import words_and_pairs
+from dsh_memsync.store import conflicts, header
+from dsh_memsync.store.budget import without_marked
+from dsh_memsync.store.links import links_in
+from dsh_memsync.store.masking import masked
+from dsh_memsync.store.notes import clean_body
+from dsh_memsync.store.outline import heading_level, leaves_fence_open
+
+# A smaller gain is not worth the risk in a rewrite.
+_MOST_SHARE = 0.95
+_MARKER = re.compile(r"【[^【】\r\n]{1,20}】")
+
+
+def rewritten(old: str, answer: str) -> str:
+    """The answer's body, under the file's own header and with its line ends."""
+    return header.parse(old).with_body(clean_body(header.parse(answer).body)).render()
+
+
+def why_not_sent(config: Config, text: str) -> str | None:
+    if len(text.encode()) > config.compact.max_input_bytes:
+        return "it is over compact.maxInputBytes"
+    if conflicts.has_block(text):
+        return "it holds a conflict block"
+    return "it holds what looks like a secret" if masked(config, text) != text else None
+
+
+def why_refused(config: Config, old: str, answer: str) -> str | None:
+    """Ends the sentence "The model's version"."""
+    return next(_faults(config, header.parse(old), header.parse(answer)), None)
+
+
+def _keys(document: header.Document) -> dict[str, str]:
+    return {field.key: field.value for field in document.fields if field.key not in ("", "updated")}
+
+
+def _words(text: str) -> set[str]:
+    return set(words_and_pairs(text))
+
+
+def _faults(config: Config, old: header.Document, new: header.Document) -> Iterator[str]:
+    before, after = clean_body(old.body), clean_body(new.body)
+    if len(after.encode()) > _MOST_SHARE * len(before.encode()):
+        yield "is not at least 5% smaller"
+    if _keys(new) != _keys(old):
+        yield "does not keep the header"
+    if masked(config, after) != after:
+        yield "holds what looks like a secret"
+    if changed := links_in(before) ^ links_in(after):
+        yield f"loses or adds a link: {name_some(sorted(changed), 3)}"
+    for marker in dict.fromkeys([*_MARKER.findall(before), *config.core_exclude]):
+        if marker in before and not _hides_the_same(before, after, marker):
+            yield f"does not keep the marker {marker} with its text"
+    lines = after.split("\n")
+    is_unclosed = leaves_fence_open(lines) and not leaves_fence_open(before.split("\n"))
+    if is_unclosed or "\0" in after or any(map(conflicts.marker_of, lines)):
+        yield "is broken Markdown"
+    yield from _faults_of_wording(before, after)
+
+
+def _faults_of_wording(before: str, after: str) -> Iterator[str]:
+    """These tell a refusal, a remark or a summary from the file itself."""
+    # Numbers are left out, or a log's line numbers would outweigh what it says.
+    known = _words(before)
+    wording = {word for word in known if not word.isdigit()}
+    if not after or 2 * len(wording & _words(after)) < len(wording):
+        yield "keeps less than half of the file's words"
+    for line in after.split("\n"):
+        if not heading_level(line) and len(words := _words(line)) > 1 and 3 * len(words & known) < len(words):
+            yield f'has a line that is not from the file: "{header.shorten(header.one_line(line), 60)}"'
+
+
+def _hides_the_same(before: str, after: str, marker: str) -> bool:
+    """The marker is still there, and no word that only it covered has come out from under it."""
+    hidden = _words(before) - _words(without_marked(before, [marker]))
+    return marker in after and not hidden & _words(without_marked(after, [marker]))

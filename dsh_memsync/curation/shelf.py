@@ -1,0 +1,99 @@
+"""The topics as a run sees them: which are related to a text, and where a fact goes."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from dsh_memsync.curation.facts import Fact
+from dsh_memsync.search.query import words_and_pairs
+from dsh_memsync.spelling import fold
+from dsh_memsync.store import header, notes, topics
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.names import numbered, slug, stem_of
+from dsh_memsync.store.outline import atoms, is_item
+from dsh_memsync.store.scope import is_never
+
+_PLACE = re.compile(rf"(?i)^(?:\./)?(?:topics|{'|'.join(topics.OLD_FOLDERS)})/|\.md$")
+_NAME_WEIGHT = 3
+_LEAST_SCORE = 0.2
+
+
+def markdown_in(folder: Folder, top: str) -> Iterator[tuple[str, str]]:
+    """Each file that can be read as text, in order."""
+    for path in sorted(path for path, _ in folder.files_in(top, deep=True)):
+        if path.lower().endswith(".md") and not is_never(path):
+            with contextlib.suppress(OSError):
+                data = folder.read_bytes(path)
+                if data is not None and (text := notes.decode(data)) is not None:
+                    yield path, text
+
+
+def topic_name(typed: str) -> str:
+    return _PLACE.sub("", typed)
+
+
+class Shelf:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self.before = dict(markdown_in(folder, "topics"))
+        self.texts = dict(self.before)
+        """With the facts that were added here. No file is written."""
+        self.outdated: set[str] = set()
+        """The topics that lost a line to a fact."""
+        self._paths = {slug(topic_name(path), "topic"): path for path in self.texts}
+        self._paths |= {fold(topic_name(path)): path for path in self.texts}
+        self._terms: dict[str, tuple[set[str], set[str]]] = {}
+
+    def path_of(self, fact: Fact) -> str:
+        """Always in `topics/`, since a new name is only ever a slug."""
+        name = topic_name(fact.topic)
+        known = self._paths.get(fold(name)) or self._paths.get(key := slug(name, "topic"))
+        if known:
+            return known
+        free = (p for p in numbered(f"topics/{key}.md") if p in self.texts or not self._folder.exists(p))
+        return self._paths.setdefault(key, next(free))
+
+    def add(self, fact: Fact, now: datetime) -> bool:
+        """False when its topic has it already."""
+        path = self.path_of(fact)
+        name, description = fact.name or stem_of(path), fact.description or header.shorten(fact.text, 80)
+        old = self.texts.get(path) or topics.new_topic(name, description, fact.kind, now)
+        new = topics.add_facts(old, f"- {fact.text}", now)
+        if new == old:
+            return False
+        if replaced := _replaced(old, fact, now):
+            self.outdated.add(path)
+        self.texts[path] = replaced or new
+        self._terms.pop(path, None)
+        return True
+
+    def related(self, text: str) -> list[str]:
+        """The paths of the topics that `text` names or repeats, the closest first."""
+        said = set(words_and_pairs(text))
+        scores = {path: self._score(path, said) for path in self.texts}
+        return sorted((p for p in scores if scores[p] >= _LEAST_SCORE), key=lambda path: -scores[path])
+
+    def _score(self, path: str, said: set[str]) -> float:
+        if path not in self._terms:
+            topic = header.parse(self.texts[path])
+            name, about = f"{stem_of(path)} {topic.value('name')}", topic.value("description")
+            self._terms[path] = set(words_and_pairs(name)), set(words_and_pairs(f"{about} {topic.body}"))
+        named, held = (len(terms & said) / max(1, len(terms)) for terms in self._terms[path])
+        return _NAME_WEIGHT * named + held
+
+    def with_facts(self, facts: Iterable[Fact], now: datetime) -> list[Fact]:
+        """Returns those that were new."""
+        return [fact for fact in facts if self.add(fact, now)]
+
+
+def _replaced(text: str, fact: Fact, now: datetime) -> str | None:
+    """Only a list item that is exactly the outdated one, with nothing under it, gives way."""
+    topic = header.parse(text)
+    parts = list(atoms(header.split_lines(topic.body))) if fact.replaces else []
+    for at, part in enumerate(parts):
+        if is_item(part) and topics.without_bullet(part.strip()) == fact.replaces:
+            parts[at] = part[: part.rindex(fact.replaces)] + fact.text + part[len(part.rstrip("\r\n")) :]
+            changed = header.Document(topic.opening, topic.fields, topic.closing, "".join(parts))
+            return topics.dated(changed, now).render()
+    return None
