@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.endpoint import API_KEY, Endpoint
 from tests.fleet import Fleet
 from tests.server import GitServer
 
@@ -72,6 +73,20 @@ def family(fleet):
 def server(fleet):
     with GitServer(fleet.remote) as running:
         yield running
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    monkeypatch.setenv("MODEL_TOKEN", API_KEY)
+    monkeypatch.setattr("dsh_memsync.curation.run._RETRY_SECONDS", (0, 0))
+    with Endpoint() as running:
+        yield running
+
+
+@pytest.fixture
+def alone(fleet, endpoint):
+    """A primary that has a model, and no git."""
+    return fleet.device("laptop", backend="local", remote=None, model=endpoint.settings)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -16,6 +16,9 @@ import yaml
 
 from dsh_memsync import Memory
 from dsh_memsync.config import Source, load
+from dsh_memsync.curation.jobs import run_job
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.ledger import Job
 from dsh_memsync.sync.cycle import sync_once
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.request import Request
@@ -61,6 +64,17 @@ def wait_for(condition, seconds=30):
 def note(title, body="text", created="2026-10-25T02:49:12.000Z", **more):
     keys = {"title": title, "tags": "a, b", "created": created, "updated": created, **more}
     return "---\n" + "".join(f"{key}: {value}\n" for key, value in keys.items()) + f"---\n\n{body}\n"
+
+
+def topic(name, *lines):
+    keys = f"name: {name}\ndescription: about {name}\ntype: person\nupdated: 2026-10-27\n"
+    return f"---\n{keys}---\n\n" + "".join(f"- {line}\n" for line in lines)
+
+
+def turns(*said):
+    return "\n".join(
+        f"## 10:15 · turn {n}\n\n**你**：{text}\n\n**我**：noted\n" for n, text in enumerate(said, 1)
+    )
 
 
 def ids_in(result):
@@ -157,6 +171,12 @@ class Device(Files):
 
     def commit(self):
         return self.sync(pull=False, push=False)
+
+    def distill(self, **options):
+        return run_job(Folder(self.config), Job.DISTILL, Pulse(), **options).report
+
+    def compact(self, **options):
+        return run_job(Folder(self.config), Job.COMPACT, Pulse(), **options).report
 
     def status(self):
         return read_status(self.config).as_json()

@@ -22,15 +22,15 @@ def texts_of(content):
 class Dsh:
     def __init__(self, harness, model):
         self.harness = harness
-        self._model = model
+        self.model = model
 
     def say(self, text, *calls, conversation="first"):
         """One turn, in which the model makes `calls`. Fails unless the turn completes."""
-        self._model.script[:] = calls
-        start = len(self._model.requests)
+        self.model.script[:] = calls
+        start = len(self.model.requests)
         result = self.harness.run(text, session_id=conversation)
         assert result.finish_reason == "completed", json.dumps(result.events[-3:])
-        return Turn(self._model.requests[start:], result.events)
+        return Turn(self.model.requests[start:], result.events)
 
     @property
     def stderr(self):
@@ -48,14 +48,16 @@ class Turn:
 
 
 @contextlib.contextmanager
-def running_dsh(device):
+def running_dsh(device, answers=()):
     # The project holds a module that the bridge must not take for the real one.
     project = device.home / "project"
     project.mkdir(parents=True, exist_ok=True)
     (project / "click.py").write_text("raise SystemExit('imported from the project')")
     (device.home / "quiet.yml").write_text(QUIET_ROWS)
+    model = ScriptedModel()
+    model.answers += answers
     with (
-        ScriptedModel() as model,
+        model,
         DeepSeekHarness(
             dsh_home=str(device.home),
             cwd=str(project),

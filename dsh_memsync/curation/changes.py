@@ -14,7 +14,11 @@ from dsh_memsync.store.header import split_lines
 from dsh_memsync.store.ledger import Job
 from dsh_memsync.store.scope import is_kept_here
 from dsh_memsync.store.trash import keep_copies
+from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import read_decisions
+from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.scan import ignored_in
+from dsh_memsync.sync.setup import has_repository
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,10 @@ def text_at(folder: Folder, path: str) -> str | None:
 
 def syncing(folder: Folder, files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     """Without those that stay on this device. Other devices must neither hear of them nor rely on them."""
-    held = read_decisions(folder).held
-    return ((path, text) for path, text in files if path not in held and not is_kept_here(folder, path))
+    kept = set(read_decisions(folder).held)
+    if folder.config.uses_git and has_repository(folder):
+        kept |= ignored_in(Clone(folder, Pulse()), "topics", "notes")
+    return ((path, text) for path, text in files if path not in kept and not is_kept_here(folder, path))
 
 
 def diff_of(changes: Mapping[str, Change]) -> str:

@@ -92,7 +92,7 @@ def _rewrites(run: Run, copies: dict[str, str]) -> dict[str, Change]:
                 rewrites[path] = Change(text, new, loses_text=True)
         except ModelError as error:
             run.failure = error
-            run.report.remarks.append(f"{path} is not shortened: the model gave no usable answer.")
+            run.report.remarks.append(f"{path} is not shortened: the model gave no whole answer.")
             if isinstance(error, SlowError) or not isinstance(error, UNFIT):
                 break
     return rewrites

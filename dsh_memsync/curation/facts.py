@@ -15,7 +15,7 @@ from dsh_memsync.curation.pieces import TURN_HEADING
 from dsh_memsync.spelling import fold
 from dsh_memsync.store.header import one_line, shorten
 from dsh_memsync.store.masking import masked
-from dsh_memsync.store.topics import without_bullet
+from dsh_memsync.store.topics import TYPES, without_bullet
 
 _MOST_CHARACTERS = 1000
 _MOST_FACTS = 200
@@ -93,6 +93,8 @@ def _fact(item: dict[str, str | None]) -> Fact:
     topic, text, name, kind, description, replaces = (
         _clean(item.get(key)) for key in ("topic", "fact", "name", "type", "description", "replaces")
     )
+    if topic.casefold() in TYPES and name:  # small models mix the two up, and all people would share a file
+        topic = name
     return Fact(topic, without_bullet(text), name, kind, description, without_bullet(replaces))
 
 

@@ -6,6 +6,7 @@ from dsh_memsync.curation.capture import ASSISTANT, USER
 from dsh_memsync.curation.model import Question
 from dsh_memsync.store.header import shorten
 from dsh_memsync.store.masking import MASK
+from dsh_memsync.store.names import printable
 from dsh_memsync.store.topics import TYPES
 
 _DISTILL = f"""\
@@ -46,11 +47,11 @@ def to_distill(
     parts = [f"<index>\n{shorten(core, room // 2)}\n</index>"] if core else []
     left = room - sum(map(len, parts))
     for name, text in topics:
-        part = f'<topic file="{name}">\n{shorten(text.strip(), room // 2)}\n</topic>'
+        part = f'<topic file="{printable(name)}">\n{shorten(text.strip(), room // 2)}\n</topic>'
         if len(part) <= left:
             parts.append(part)
             left -= len(part)
-    parts.append(f'<transcript date="{day}">\n{transcript.strip()}\n</transcript>')
+    parts.append(f'<transcript date="{printable(day)}">\n{transcript.strip()}\n</transcript>')
     return Question(_DISTILL, "\n\n".join(parts), wants_json=True)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from dsh_memsync.durable import flush, flush_folders
+from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import NotFoundError
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
@@ -109,9 +109,8 @@ def _copy(folder: Folder, stage: Path, progress: Callable[[str], None]) -> Itera
     for done, path in enumerate(paths):
         progress(f"Backing up: {done} of {len(paths)} files")
         (stage / path).parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copyfile(folder.root / path, stage / path)
-            (stage / path).chmod((folder.root / path).stat().st_mode | 0o200)
+        if content := folder.read(path):
+            write_unflushed(stage / path, content.data, content.mode)
             yield stage / path
 
 

@@ -50,6 +50,7 @@ def waiting_transcripts(folder: Folder) -> list[Transcript]:
     for path, entry in folder.files_in("inbox"):
         with contextlib.suppress(OSError):
             is_litter = not path.lower().endswith((".md", ".txt"))
-            if not is_litter and (entry.name.startswith(PROCESSING) or is_transcript_in(folder, path)):
+            is_left_over = entry.name.startswith(PROCESSING) and folder.read(path, 1)
+            if not is_litter and (is_left_over or is_transcript_in(folder, path)):
                 found.append(Transcript(path, entry.stat().st_size, entry.stat().st_mtime))
     return sorted((one for one in found if one.size), key=lambda one: (one.name[:10], one.modified))

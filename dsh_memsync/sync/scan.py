@@ -55,14 +55,22 @@ def scan(clone: Clone) -> Scan:
     return found
 
 
-def _candidates(clone: Clone) -> dict[str, Entry | None]:
-    """git compares sizes and times, so no unchanged file is read.
+def ignored_in(clone: Clone, *tops: str) -> set[str]:
+    """The files there that a `.gitignore` or the person's `.git/info/exclude` keeps from being committed."""
+    listing = clone.git.run("ls-files", "-z", "--others", "--ignored", *_ignoring(clone), "--", *tops).out
+    return set(map(os.fsdecode, listing.split(b"\0")[:-1]))
 
-    The person's global ignore file is left out: it is about their code, and would hide notes.
-    """
-    ignored = [f"--exclude={pattern}" for pattern in (*own_exclude_patterns(clone), *NEVER_PATTERNS)]
+
+def _ignoring(clone: Clone) -> list[str]:
+    """The person's global ignore file is left out: it is about their code, and would hide notes."""
+    patterns = (*own_exclude_patterns(clone), *NEVER_PATTERNS)
+    return ["--exclude-per-directory=.gitignore", *(f"--exclude={pattern}" for pattern in patterns)]
+
+
+def _candidates(clone: Clone) -> dict[str, Entry | None]:
+    """git compares sizes and times, so no unchanged file is read."""
     kinds = ("-t", "--others", "--unmerged" if clone.head else "--cached")
-    listing = clone.git.run("ls-files", "-z", *kinds, "--exclude-per-directory=.gitignore", *ignored).out
+    listing = clone.git.run("ls-files", "-z", *kinds, *_ignoring(clone)).out
     rows = [os.fsdecode(row) for row in listing.split(b"\0")[:-1]]
     # `git stash pop` and `git merge --squash` leave markers, and no other sign that they are half done.
     if unmerged := sorted({row.partition("\t")[2] for row in rows if row.startswith("M ")}):

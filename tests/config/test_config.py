@@ -6,6 +6,7 @@ from dsh_memsync.config import Role, Source, load
 from dsh_memsync.config.edit import check_values, get_values, set_values
 from dsh_memsync.config.keys import KEYS
 from dsh_memsync.config.load import read_values
+from dsh_memsync.config.model import Capture, Compact, Distill
 from dsh_memsync.errors import ConfigError
 from tests.fleet import PROJECT
 
@@ -45,6 +46,14 @@ def test_the_defaults_are_those_of_dsh_memory_github_but_for_the_backend(source)
     theirs |= {"commitMessage": "memory: {tool}", "gitBin": "git", "dir": str(source.home / "memory")}
     theirs |= {"authorName": "dsh-memory", "authorEmail": "dsh-memory@localhost", "remote": None}
     assert get_values(source).items() >= (theirs | {"backend": "git"}).items()
+
+
+def test_the_defaults_are_those_of_dsh_mm_but_that_nothing_is_recorded(source):
+    config = load(source)
+    assert config.capture == Capture(enabled=False, max_chars=1500)
+    assert config.distill == Distill(False, 16 * 1024, idle_seconds=30 * 60, max_calls_per_day=24)
+    assert config.compact == Compact(False, 24 * 3600, 2048, 32768, 5, removes_duplicates=True, backs_up=True)
+    assert (config.backups_kept, config.trash_days, config.max_soul_bytes) == (10, 30, 4096)
 
 
 @pytest.mark.parametrize(

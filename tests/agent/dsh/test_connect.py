@@ -203,18 +203,43 @@ def test_settings_that_an_uninstalled_plugin_left_are_taken_and_a_wrong_one_is_n
     assert given_values(device.source) == {"backend": "local", "coreLimit": 2000}
 
 
-def test_on_a_terminal_it_asks(fleet):
-    device = fleet.blank("phone")
-    home = install_plugins(device)
+def connect_on_a_terminal(device, typed):
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"y\n")
+    os.write(keyboard, typed)
     done = subprocess.run(
-        [*COMMAND, "connect", "dsh"], env=device.environment(), stdin=terminal, capture_output=True
+        [*COMMAND, "connect", "dsh"],
+        env=device.environment(),
+        stdin=terminal,
+        capture_output=True,
+        timeout=60,
     )
     os.close(keyboard)
     os.close(terminal)
-    assert b"Take over their settings" in done.stdout
+    return done.stdout.decode()
+
+
+def test_on_a_terminal_it_offers_the_takeover_and_dsh_mms_choice_to_record_stands(fleet):
+    device = fleet.blank("phone")
+    home = install_plugins(device)
+    said = connect_on_a_terminal(device, b"y\n")
+    assert "Take over their settings" in said
+    assert "Record conversations" not in said
     assert len(turned_off(home)) == 4
+
+
+@pytest.mark.parametrize(("typed", "agrees"), [(b"y\n", True), (b"\n", False)])
+def test_on_a_terminal_it_asks_once_whether_to_record(laptop, typed, agrees):
+    assert "Record conversations" in connect_on_a_terminal(laptop, typed)
+    assert (laptop.config.capture.enabled, laptop.config.distill.enabled) == (agrees, agrees)
+    assert "Record conversations" not in connect_on_a_terminal(laptop, b"y\n")
+
+
+def test_with_no_terminal_nothing_is_recorded_unless_the_flag_says_so(laptop):
+    assert "connect dsh --distill" in laptop.run("connect", "dsh").stdout
+    assert not laptop.config.capture.enabled
+    for flag, is_on in (("--distill", True), ("--no-distill", False)):
+        laptop.run("connect", "dsh", flag)
+        assert (laptop.config.capture.enabled, laptop.config.distill.enabled) == (is_on, is_on)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 import json
 import os
+import re
 import signal
 import sys
 
 import pytest
 
-from dsh_memsync.store.locks import daemon_pid
-from tests.fleet import Files, ids_in, wait_for
+from dsh_memsync.store.locks import daemon_pid, model_pid
+from tests.endpoint import fact, facts
+from tests.fleet import KEY, TRANSCRIPT, Files, ids_in, wait_for
 from tests.harness import running_dsh, texts_of
 
 PLUGIN = """
@@ -17,6 +19,25 @@ export function apply(ctx) {
   ctx.tools.register({ name: 'memory_write', description: 'theirs', parameters, output, execute: () => '' })
 }
 """
+# The SDK cannot close a conversation, so this opens two and closes each when its file appears.
+CLOSER = """
+import { existsSync, rmSync } from 'node:fs'
+export const inject = ['agents', 'tools']
+export function apply(ctx) {
+  const open = new Map()
+  const look = async () => {
+    for (const sessionId of ['one', 'two']) {
+      const [opening, closing] = ['open', 'close'].map((to) => new URL(`${to}-${sessionId}`, import.meta.url))
+      if (existsSync(opening)) open.set(sessionId, await ctx.agents.create({ sessionId }))
+      else if (existsSync(closing)) await open.get(sessionId).dispose()
+      else continue
+      rmSync(existsSync(opening) ? opening : closing)
+    }
+    setTimeout(look, 20).unref()
+  }
+  look()
+}
+"""
 
 
 @pytest.fixture
@@ -24,11 +45,11 @@ def dsh_on(fleet):
     """Also waits for each bridge to end, as it must when DSH does."""
     devices = []
 
-    def start(device, *, connect=True):
+    def start(device, *, connect=True, answers=()):
         devices.append(device)
         if connect:
             device.run("connect", "dsh")
-        return running_dsh(device)
+        return running_dsh(device, answers)
 
     yield start
     wait_for(lambda: not any(map(loop_pid, devices)))
@@ -147,3 +168,67 @@ def test_push_on_turn_end(fleet, laptop, dsh_on):
     with dsh_on(laptop) as dsh:
         dsh.say("Note this.", ("note_add", {"content": "buy milk"}))
         wait_for(lambda: "buy milk" in fleet.pushed("notebook.md"))
+
+
+def test_what_is_said_on_a_child_is_distilled_there_and_recalled_on_the_primary(fleet, family, dsh_on):
+    laptop, phone = family
+    phone.run("connect", "dsh", "--distill")
+    phone.write("notes/bikes.md", "The blue tandem bicycle is in the cellar.")
+    with dsh_on(phone, connect=False) as dsh:
+        dsh.say(f"Between us: our staging database moved to port 5433. The key is {KEY}")
+        assert dsh.say("Where is the blue tandem bicycle?", ("memory_search", {"query": "x"})).added
+    wait_for(lambda: not loop_pid(phone))
+    [transcript] = phone.files("inbox/2*.md").values()
+    assert re.sub(r"\d\d:\d\d", "10:15", transcript) == (
+        "## 10:15 · turn 1\n\n**你**：Between us: our staging database moved to port 5433. The key is "
+        "sk-[secret]\n\n**我**：done\n\n"
+        "## 10:15 · turn 2\n\n**你**：Where is the blue tandem bicycle?\n\n**我**：done\n"
+    )
+
+    # DSH sends no call while it exits, so the closed conversation is distilled at its next start.
+    answer = facts(fact("staging", "The staging database is on port 5433.", "moved to port 5433"))
+    with dsh_on(phone, connect=False, answers=[(answer, "end_turn")]) as dsh:
+        dsh.harness.start()
+        wait_for(lambda: "-staging.md" in fleet.pushed("inbox"))
+        [question] = dsh.model.questions
+        assert "Between us" in texts_of(question["messages"][0]["content"])[0]
+        assert question["max_tokens"] == 16384
+        assert list(phone.files("inbox/archive/*").values()) == [transcript]
+
+    laptop.sync()
+    assert "- The staging database is on port 5433." in laptop.read("topics/staging.md")
+    with dsh_on(laptop) as dsh:
+        assert ids_in(dsh.say("Which port does the staging database use?").added[0]) == ["topics/staging"]
+    assert not laptop.files("inbox/2*.md")
+    stored = phone.git("cat-file", "--batch-all-objects", "--batch") + fleet.text_ever_pushed()
+    assert "Between us" not in stored
+    assert "moved to port" not in stored
+
+
+def test_the_command_asks_the_running_dsh(laptop, dsh_on):
+    laptop.configure(capture={"enabled": True})
+    good = facts(fact("ann", "Ann runs the Oslo office.", "Ann runs the Oslo office"))
+    answers = [429, (good[:20], "max_tokens"), (good, "end_turn")]
+    with dsh_on(laptop, answers=answers) as dsh:
+        dsh.say("Ann runs the Oslo office.")
+        wait_for(lambda: laptop.files("inbox/2*.md") and model_pid(laptop.dir / ".memsync"))
+        assert "DSH's model answered 429" in laptop.run("distill", code=1).stderr
+        assert "cut off" in laptop.run("distill", code=1).stderr
+        assert "1 model call, 2 tokens. 1 new fact." in laptop.run("distill").stdout
+        assert "- Ann runs the Oslo office." in laptop.read("topics/ann.md")
+
+
+def test_closing_the_last_conversation_distils(laptop, dsh_on):
+    home = Files(laptop.home)
+    home.write("closer.mjs", CLOSER)
+    home.write("cordis.patch.yml", json.dumps([{"insert": [{"id": "closer", "name": "./closer.mjs"}]}]))
+    laptop.configure(distill={"enabled": True}, model={"name": "deepseek-v4-pro"})
+    laptop.write("inbox/2026-10-27.md", TRANSCRIPT)
+    with dsh_on(laptop, answers=[(facts(), "end_turn")]) as dsh:
+        dsh.harness.start()
+        for step in ("open-one", "open-two", "close-one", "close-two"):
+            assert laptop.read(".memsync/jobs/closed.json") is None
+            home.write(step, "")
+            wait_for(lambda file=step: home.read(file) is None)
+        wait_for(lambda: laptop.files("inbox/archive/*"))
+        assert [question["model"] for question in dsh.model.questions] == ["deepseek-v4-pro"]

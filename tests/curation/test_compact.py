@@ -1,0 +1,150 @@
+import pytest
+
+from dsh_memsync.errors import RoleError
+from tests.endpoint import completion, refusal
+from tests.fleet import KEY, block, note, topic
+
+LINES = [
+    "runs the Oslo office",
+    "see [the plan](topics/plan.md)",
+    "【手机】 uses Termux daily",
+    "prefers mail over calls",
+]
+SHORT = topic("Ann", *LINES)
+LONG = topic("Ann", *LINES * 25)
+
+
+def without_repeats(text):
+    top, rule, body = text.rpartition("---\n")
+    return top + rule + "\n".join(dict.fromkeys(body.split("\n")))
+
+
+def test_a_run_backs_up_trashes_copies_shortens_and_is_one_commit(fleet, laptop, endpoint):
+    laptop.configure(model=endpoint.settings)
+    files = {"topics/ann.md": LONG, "topics/small.md": topic("Small", *LINES * 2), "notes/a.md": note("A")}
+    files |= {f"topics/small-{n}.md": files["topics/small.md"] for n in range(12)} | {
+        "notes/a copy.md": note("A")
+    }
+    files["MEMORY.md"] = (
+        "- [Small](topics/small.md)\n- [Small](topics/small-2.md)\n- see [it](topics/small-3.md)\n"
+    )
+    for path, text in files.items():
+        laptop.write(path, text)
+    laptop.sync()
+    start, endpoint.otherwise = laptop.head, without_repeats
+    assert "Made backup" in laptop.run("compact").stdout
+    assert fleet.git("log", "--format=%s", f"{start}..") == "memory: compact"
+    assert fleet.git("ls-tree", "-r", "--name-only", "HEAD").split() == [
+        "MEMORY.md",
+        "notes/a.md",
+        "topics/ann.md",
+        "topics/small.md",
+    ]
+    assert laptop.read("topics/ann.md") == SHORT
+    assert laptop.read("MEMORY.md") == "- [Small](topics/small.md)\n- see [it](topics/small.md)\n"
+    assert {p.split("/", 2)[2]: text for p, text in laptop.files("backups/**/*.md").items()} == files
+    assert len(laptop.files(".trash/**/*")) == 13
+    assert (laptop.compact().backup, len(endpoint.requests)) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        (LONG + "- runs the office\n", "not at least 5% smaller"),
+        (SHORT.partition("\n\n")[2], "header"),
+        (SHORT.replace("person", "note"), "header"),
+        (SHORT.replace("(topics/plan.md)", ""), "link: topics/plan.md"),
+        (SHORT + "- Oslo office ![](https://example.com/x)\n", "link: https://example.com/x"),
+        (SHORT.replace("【手机】", ""), "marker 【手机】"),
+        (SHORT.replace("【手机】 uses", "【手机】\n- uses"), "marker 【手机】"),
+        (SHORT + f"- Oslo office {KEY}\n", "secret"),
+        (SHORT + "```\n", "broken Markdown"),
+        (SHORT + block(a="- Oslo", b="- mail"), "broken Markdown"),
+        (topic("Ann", "[](topics/plan.md) 【手机】"), "less than half"),
+        (SHORT + "\nHope this helps, ask again any time!\n", 'not from the file: "Hope this'),
+    ],
+    ids=range(12),
+)
+def test_a_rewrite_that_fails_a_check_is_refused(alone, endpoint, answer, told):
+    alone.write("topics/ann.md", LONG)
+    endpoint.script = [answer]
+    [remark] = alone.compact().remarks
+    assert remark.startswith("topics/ann.md is not shortened: the model's version")
+    assert told in remark
+    assert alone.files() == {"topics/ann.md": LONG}
+
+
+@pytest.mark.parametrize("answer", [completion(SHORT, "length"), "", refusal(401)], ids=range(3))
+def test_a_failed_call_changes_no_text_and_copies_still_go(alone, endpoint, answer):
+    alone.write("topics/ann.md", LONG)
+    alone.write("topics/ann-2.md", LONG)
+    endpoint.script = [answer]
+    assert alone.compact().error
+    assert alone.files("topics/*") == {"topics/ann.md": LONG}
+
+
+def test_the_file_keeps_its_own_header_and_line_ends(alone, endpoint):
+    alone.configure(compact={"backupBeforeRun": False})
+    alone.write("topics/ann.md", old := "\ufeff" + LONG.replace("\n", "\r\n"))
+    endpoint.script = [f"<think>hm</think>\n```markdown\n{SHORT.replace('2026-10-27', 'today')}```"]
+    assert alone.compact().backup is None
+    assert alone.read("topics/ann.md") == "\ufeff" + SHORT.replace("\n", "\r\n")
+    assert list(alone.files(".trash/**/*").values()) == [old]
+
+
+def test_core_memory_is_shortened_only_over_budget_and_never_to_prose(alone, endpoint):
+    alone.write("MEMORY.md", old := "## User\n" + "- drinks green tea\n" * 150)
+    assert alone.compact().calls == 0
+    alone.configure(maxMemoryBytes=1000)
+    endpoint.script = ["抱歉，我无法处理这个文件。", without_repeats]
+    assert "less than half" in alone.compact().remarks[0]
+    assert alone.read("MEMORY.md") == old
+    alone.compact()
+    assert alone.read("MEMORY.md") == "## User\n- drinks green tea\n"
+
+
+def test_a_file_that_changes_during_the_call_is_not_overwritten(alone, endpoint):
+    alone.write("topics/ann.md", LONG)
+    endpoint.script = [
+        lambda _: alone.call("memory", op="write", path="topics/ann.md", content="- sings") and SHORT
+    ]
+    assert alone.compact().remarks == ["topics/ann.md is not shortened: it changed while the model worked."]
+    assert alone.read("topics/ann.md").endswith(LONG.partition("\n\n")[2] + "- sings\n")
+
+
+def test_the_largest_files_within_the_limits_are_sent_and_unasked_only_once(alone, endpoint):
+    alone.configure(compact={"maxFilesPerRun": 2, "maxInputBytes": 5000})
+    for name, times in (("a", 25), ("b", 30), ("c", 35), ("huge", 60)):
+        alone.write(f"topics/{name}.md", topic(name, *LINES * times))
+    alone.write("topics/key.md", topic("key", KEY, *LINES * 36))
+    alone.write("topics/torn.md", LONG + block(a="- x", b="- y"))
+    endpoint.otherwise = lambda text: text
+    reports = [alone.compact(reason="schedule") for _ in range(3)]
+    assert [asked.split("\n")[1] for asked in endpoint.asked] == ["name: c", "name: b", "name: a"]
+    assert [remark.partition(": it ")[2] for remark in reports[2].remarks] == [
+        "is over compact.maxInputBytes.",
+        "holds what looks like a secret.",
+        "holds a conflict block.",
+    ]
+
+
+def test_what_only_looks_like_a_copy_stays(alone):
+    alone.configure(exclude=["topics/a.md"])
+    same = {"notes/monday.md": "done\n", "notes/tuesday.md": "done\n", "topics/e.md": "", "topics/f.md": ""}
+    same |= dict.fromkeys(
+        ("topics/a.md", "topics/ab.md", "soul.md", "notes/b.md", "notes/archive/b.md"), SHORT
+    )
+    for path, text in same.items():
+        alone.write(path, text)
+    assert alone.compact().trashed == []
+    alone.configure(exclude=[], compact={"removeExactDuplicates": False})
+    assert alone.compact().trashed == []
+    alone.configure(compact={})
+    assert alone.compact().trashed == ["topics/ab.md"]
+
+
+@pytest.mark.parametrize("settings", [{"role": "child"}, {"readOnly": True}])
+def test_only_a_primary_compacts(alone, settings):
+    alone.configure(**settings)
+    with pytest.raises(RoleError):
+        alone.compact()
