@@ -24,12 +24,12 @@ onConflict: merge
 # false leaves drops in inbox/.
 fileInbox: true
 
-# {tool} is the tool that wrote, or edit, inbox, index, import, merge or resolve.
+# {tool} is the tool that wrote, or edit, inbox, index, import, merge, resolve, restore, distill or compact.
 commitMessage: "memory: {tool}"
 gitBin: git
 authorName: dsh-memory
 authorEmail: dsh-memory@localhost
-# For git over HTTP, since a service inherits no shell variables. For example http://127.0.0.1:7890.
+# For git over HTTP and model calls, since a service inherits no shell variables. Such as http://127.0.0.1:7890.
 proxy:
 
 # The quiet time before a commit. It grows under a stream of edits, up to 5 seconds.
@@ -80,19 +80,23 @@ remindEvery: 6
 # Remind it to pull when the last sync is older than this. 0 is never.
 staleMinutes: 0
 
-# The keys from here on are checked, and this version does not act on them.
-
+# Record DSH's turns in inbox/, on this device only, each message cut to maxChars.
 capture:
   enabled: false
   maxChars: 1500
+# Turn transcripts into topics unasked. `dsh-memsync distill` works either way.
 distill:
   enabled: false
+  # When this much waits, at most hourly; and after this long with no turn, where 0 is never.
   minPendingKB: 16
   idleMinutes: 30
+  # For distillation and compaction together.
   maxCallsPerDay: 24
+# On a primary, shorten large topics unasked. `dsh-memsync compact` works either way.
 compact:
   enabled: false
   everyHours: 24
+  # The sizes of the topics that are sent to the model.
   minFileBytes: 2048
   maxInputBytes: 32768
   maxFilesPerRun: 5
@@ -100,10 +104,13 @@ compact:
   backupBeforeRun: true
 backup:
   keep: 10
+# 0 keeps deleted files for ever.
 trash:
   keepDays: 30
+# Empty: DSH's own model, or with provider and name another of DSH's.
 model:
   provider:
   name:
+  # An OpenAI-compatible endpoint instead, and the name of the variable that holds its key.
   baseUrl:
   apiKeyEnv:
