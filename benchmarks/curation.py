@@ -78,9 +78,7 @@ def distilling(scratch: Path) -> None:
         tracemalloc.stop()
         assert not report.error, report.error
         if number:  # the first loads the code
-            print(
-                f"distilling {size / 1e6:2.0f} MB: {report.calls} calls, {peak / 1e6:.1f} MB allocated at most"
-            )
+            print(f"distilling {size / 1e6:2.0f} MB: {report.calls} calls, {peak / 1e6:.1f} MB at the peak")
 
 
 if __name__ == "__main__":

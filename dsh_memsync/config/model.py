@@ -142,8 +142,9 @@ class Config:
 
 def model_keys(config: Config) -> dict[str, str]:
     """The variables of this process that hold a model's API key."""
-    named = config.model.api_key_env
-    return {name: value for name, value in os.environ.items() if name.endswith("_API_KEY") or name == named}
+    # Not `items`, which fails when another thread takes a variable away, as the one that starts git does.
+    names = (name for name in os.environ if name.endswith("_API_KEY") or name == config.model.api_key_env)
+    return {name: os.environ.get(name, "") for name in names}
 
 
 def is_termux() -> bool:

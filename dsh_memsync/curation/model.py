@@ -61,6 +61,10 @@ class TooLongError(ModelError):
     """The question does not fit the model's context."""
 
 
+class RejectedError(ModelError):
+    """The server may object to this one text, as DeepSeek's content filter does."""
+
+
 class BadAnswerError(ModelError):
     """Another question may still get a good one."""
 
@@ -86,4 +90,5 @@ def refusal(who: str, status: int, detail: str, retry_after: float | None) -> Mo
         return TooLongError(f"{message} Give the model a larger context.")
     if status in (408, 429) or status >= 500:
         return OverloadedError(message, retry_after)
-    return ModelError(f"{message} {_ADVICE.get(status, 'Check the model block of the configuration.')}")
+    kind = RejectedError if status in (400, 422) else ModelError
+    return kind(f"{message} {_ADVICE.get(status, 'Check the model block of the configuration.')}")

@@ -18,7 +18,7 @@ from dsh_memsync.store.scope import DISTILLED
 from dsh_memsync.store.transcripts import Transcript, heading
 
 MOST_CHARACTERS = 48_000
-TURN_HEADING = re.compile(r"(?m)^##[ \t]*\d\d?:\d\d[ \t]*·.*")
+TURN_HEADING = re.compile(r"(?<![^\r\n])##[^\S\r\n]*\d\d?:\d\d[^\S\r\n]*·[^\r\n]*")
 
 _ARCHIVE_SECONDS = 30 * 24 * 3600
 _KEY_BYTES = 200

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 
 from dsh_memsync.curation.changes import text_at
 from dsh_memsync.curation.facts import Fact, check_answer
-from dsh_memsync.curation.model import BadAnswerError, ModelError, Question, SlowError, TooLongError
+from dsh_memsync.curation.model import (
+    BadAnswerError,
+    ModelError,
+    Question,
+    RejectedError,
+    SlowError,
+    TooLongError,
+)
 from dsh_memsync.curation.pieces import MOST_CHARACTERS, Piece, Span, first_piece
 from dsh_memsync.curation.questions import to_distill
 from dsh_memsync.curation.run import Run
@@ -63,7 +70,7 @@ class _Reader:
                 self._go_on(span, found[0].end)
             else:
                 self._read(span, *found)
-        self._spans.extend(sorted(put_off, key=lambda piece: self._failed[piece.key]))
+        self._spans.extend(sorted(put_off, key=lambda piece: self._failed.get(piece.key, 0)))
         while self._spans:
             span = self._spans.popleft()
             if found := first_piece(self._run.folder, span, self._most):
@@ -85,7 +92,7 @@ class _Reader:
             self._most = max(min(self._most, len(text)) // 2, _LEAST_CHARACTERS)
             self._go_on(span, span.start)
             return
-        except (BadAnswerError, SlowError) as error:
+        except (BadAnswerError, RejectedError, SlowError) as error:
             self._failed[piece.key] = self._failed.pop(piece.key, 0) + 1
             for key in list(self._failed)[:-_MOST_REMEMBERED]:
                 del self._failed[key]

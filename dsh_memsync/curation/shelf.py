@@ -11,7 +11,7 @@ from dsh_memsync.spelling import fold
 from dsh_memsync.store import header, notes, topics
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import numbered, slug, stem_of
-from dsh_memsync.store.outline import atoms, is_item
+from dsh_memsync.store.outline import atoms
 from dsh_memsync.store.scope import is_never
 
 _PLACE = re.compile(rf"(?i)^(?:\./)?(?:topics|{'|'.join(topics.OLD_FOLDERS)})/|\.md$")
@@ -88,12 +88,13 @@ class Shelf:
 
 
 def _replaced(text: str, fact: Fact, now: datetime) -> str | None:
-    """Only a list item that is exactly the outdated one, with nothing under it, gives way."""
+    """Only a list item that is the outdated text, and no more, gives way."""
     topic = header.parse(text)
     parts = list(atoms(header.split_lines(topic.body))) if fact.replaces else []
     for at, part in enumerate(parts):
-        if is_item(part) and topics.without_bullet(part.strip()) == fact.replaces:
-            parts[at] = part[: part.rindex(fact.replaces)] + fact.text + part[len(part.rstrip("\r\n")) :]
+        said = topics.without_bullet(line := part.strip())
+        if said != line and header.one_line(said) == fact.replaces:
+            parts[at] = part[: part.rindex(said)] + fact.text + part[len(part.rstrip("\r\n")) :]
             changed = header.Document(topic.opening, topic.fields, topic.closing, "".join(parts))
             return topics.dated(changed, now).render()
     return None

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from dsh_memsync.curation.model import BadAnswerError, SlowError, TooLongError
+from dsh_memsync.curation.model import BadAnswerError, RejectedError, SlowError, TooLongError
 from dsh_memsync.curation.questions import to_shorten
 from dsh_memsync.curation.rewrites import rewritten, why_not_sent, why_refused
 from dsh_memsync.curation.run import Run
@@ -10,7 +10,7 @@ from dsh_memsync.store.budget import budget_of
 from dsh_memsync.store.header import BOM
 from dsh_memsync.store.notes import clean_body
 
-UNFIT = (BadAnswerError, SlowError, TooLongError)
+UNFIT = (BadAnswerError, RejectedError, SlowError, TooLongError)
 """Failures that have to do with the one file."""
 
 

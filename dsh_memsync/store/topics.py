@@ -10,7 +10,7 @@ TYPES = ("person", "project", "decision", "preference", "lesson", "note")
 OLD_FOLDERS = dict(zip(("people", "projects", "decisions", "preferences", "lessons"), TYPES, strict=False))
 """Where dsh-mm once kept each type."""
 
-_BULLET = re.compile(r"[-*+•][ \t]+")
+_BULLET = re.compile(r"[-*+•][^\S\r\n]+")
 
 
 def new_topic(name: str, description: str, kind: str, now: datetime) -> str:
@@ -38,15 +38,15 @@ def without_bullet(line: str) -> str:
     return line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
 
 
-def facts_in(text: str) -> list[str]:
+def _facts(text: str) -> list[str]:
     return [without_bullet(line.strip()) for line in header.split_lines(text) if line.strip()]
 
 
 def add_facts(topic: str, text: str, now: datetime) -> str:
     """Adds each line of `text` that the topic does not have yet."""
     document = header.parse(topic)
-    present = set(facts_in(document.body))
-    new = [fact for fact in dict.fromkeys(facts_in(text)) if fact not in present]
+    present = set(map(header.one_line, _facts(document.body)))
+    new = [fact for fact in dict.fromkeys(_facts(text)) if header.one_line(fact) not in present]
     if not new:
         return topic
     return header.append_lines(dated(document, now).render(), (f"- {fact}" for fact in new))

@@ -96,6 +96,29 @@ def test_a_fact_replaces_only_the_line_that_it_outdates_and_the_old_text_is_kept
     assert list(alone.files(".trash/*/topics/*").values()) == [old]
 
 
+@pytest.mark.parametrize(("plain", "typed"), [("\n", "\r"), ("\n", "\r\n"), (" ", "\xa0")])
+def test_other_line_ends_and_spaces_give_the_same_facts(alone, endpoint, plain, typed):
+    alone.write("topics/ann.md", f"- works in Bergen\n- {MAIL}\n".replace(plain, typed))
+    alone.write(DAY, turns(f"{OSLO} {MAIL}").replace(plain, typed))
+    endpoint.script = [facts(fact("ann", OSLO, replaces="works in Bergen"), fact("ann", MAIL))]
+    assert alone.distill().facts == 1
+    assert alone.read("topics/ann.md").replace(typed, plain) == f"- {OSLO}\n- {MAIL}\n"
+
+
+def test_two_primaries_that_distil_apart_end_with_both_sets_of_facts_and_no_conflict(fleet, pair, endpoint):
+    for device, own in zip(pair, (OSLO, MAIL), strict=True):
+        device.configure(model=endpoint.settings)
+        device.write(DAY, turns(own))
+        endpoint.script = [
+            facts(fact("ann", own, description="a colleague"), fact(device.config.device, own))
+        ]
+        device.distill()
+    fleet.settle(*pair)
+    laptop = pair[0]
+    assert (laptop.status()["conflicts"], laptop.read("MEMORY.md").count("## ")) == ([], 1)
+    assert all(f"- {own}" in laptop.read("topics/ann.md") for own in (OSLO, MAIL))
+
+
 def test_a_child_sends_drops_and_the_primary_files_and_indexes_them(fleet, family, endpoint):
     laptop, phone = family
     phone.configure(model=endpoint.settings)
@@ -238,10 +261,11 @@ def test_only_the_pieces_that_were_distilled_leave(alone, endpoint):
     assert items_in(*alone.files("inbox/**/*").values()) == items_in(text)
 
 
-def test_a_piece_that_fails_is_tried_last_and_in_halves(alone, endpoint):
+@pytest.mark.parametrize("failure", [completion("{", "length"), refusal(400, "Content Exists Risk")])
+def test_a_piece_that_fails_is_tried_last_and_in_halves(alone, endpoint, failure):
     alone.write(DAY, long_talk(40_000))
-    endpoint.otherwise = lambda text: completion("{", "length") if len(text) > 25_000 else facts()
-    assert "cut off" in alone.distill().error
+    endpoint.otherwise = lambda text: failure if len(text) > 25_000 else facts()
+    assert f"That part of {DAY} stays." in alone.distill().error
     alone.write("inbox/2026-10-28.md", turns(OSLO))
     assert (alone.distill().error, alone.files("inbox/*")) == (None, {})
     assert OSLO in endpoint.asked[1]
