@@ -10,7 +10,7 @@ from datetime import datetime
 from dsh_memsync.curation.changes import Change, apply, diff_of, syncing, text_at
 from dsh_memsync.curation.core_index import with_index
 from dsh_memsync.curation.facts import Fact
-from dsh_memsync.curation.model import ModelError, StoppingError
+from dsh_memsync.curation.model import BadAnswerError, ModelError, StoppingError
 from dsh_memsync.curation.pieces import Piece, archive
 from dsh_memsync.curation.reading import harvest
 from dsh_memsync.curation.run import Run
@@ -28,7 +28,8 @@ from dsh_memsync.store.transcripts import waiting_transcripts
 
 def distill(run: Run) -> None:
     got, is_primary = harvest(run), run.folder.config.writes_everything
-    shorter = _shorter_core(run, got.facts) if is_primary and not run.failure else {}
+    can_ask = run.failure is None or isinstance(run.failure, BadAnswerError)
+    shorter = _shorter_core(run, got.facts) if is_primary and can_ask else {}
     with write_lock(run.folder):
         shelf, now = Shelf(run.folder), local_now()
         new = shelf.with_facts(got.facts, now)
@@ -104,17 +105,20 @@ def _send(run: Run, shelf: Shelf, facts: Sequence[Fact], now: datetime) -> None:
         lines.setdefault(shelf.path_of(fact), []).append(f"- {fact.text}")
     drops: dict[str, Change] = {}
     for path, body in lines.items():
-        topic, name = header.parse(shelf.texts[path]), topic_name(path)
-        about = {key: topic.value(key) for key in ("name", "type", "description") if topic.value(key)}
-        data = notes.compose({"title": about.get("name", name), "topic": name, **about}, "\n".join(body))
-        wanted = next(
-            p for p in numbered(inbox.drop_path(run.folder.config.device, name, now)) if p not in drops
-        )
-        drops[wanted if run.is_dry else place_drop(run.folder, wanted, data, Job.DISTILL)] = Change(
-            None, data.decode()
-        )
+        name, data = topic_name(path), _drop(shelf, path, body)
+        names = numbered(inbox.drop_path(run.folder.config.device, name, now))
+        wanted = next(one for one in names if one not in drops)
+        placed = wanted if run.is_dry else place_drop(run.folder, wanted, data, Job.DISTILL)
+        drops[placed] = Change(None, data.decode())
     run.report.changed += drops
     run.report.diff = diff_of(drops) if run.is_dry else ""
+
+
+def _drop(shelf: Shelf, path: str, lines: Sequence[str]) -> bytes:
+    """Only a new topic's header goes along: that of an existing one may be meant to stay on this device."""
+    topic, name = header.parse("" if path in shelf.before else shelf.texts[path]), topic_name(path)
+    about = {key: topic.value(key) for key in ("name", "type", "description") if topic.value(key)}
+    return notes.compose({"title": about.get("name", name), "topic": name, **about}, "\n".join(lines))
 
 
 def _archive(run: Run, pieces: Sequence[Piece], now: datetime) -> None:

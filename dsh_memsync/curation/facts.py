@@ -103,7 +103,7 @@ def _fault(config: Config, fact: Fact, quote: str, said: str) -> str | None:
         return f"it is over {_MOST_CHARACTERS} characters"
     if any(masked(config, text) != text for text in (fact.topic, fact.text, fact.name, fact.description)):
         return "it holds what looks like a secret"
-    if not _letters(fact.text):
+    if not any(map(str.isalpha, fact.text)):
         return "it has no words"
     if len(quote.encode()) < _LEAST_QUOTE_BYTES:
         return "its quote is too short to show anything"

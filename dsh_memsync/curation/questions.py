@@ -22,7 +22,8 @@ Answer with one JSON object and nothing else, in this form:
 "type": "...", "description": "..."}}]}}
 
 - quote: the words of the transcript that show the fact, copied exactly, from one place.
-- fact: one sentence that stands alone, in the language of the conversation. Write dates in full.
+- fact: one sentence that stands alone, in the language of the conversation (中文对话用中文). Write dates \
+in full.
 - topic: a short file name for who or what the fact is about. Use an existing topic's if one fits.
 - name, description: the topic's title, and a few words on it, in the language of the conversation.
 - type: one of {", ".join(TYPES)}.

@@ -74,10 +74,9 @@ class _Reader:
         while self._spans:
             span = self._spans.popleft()
             if found := first_piece(self._run.folder, span, self._most):
-                most = max(
-                    min(self._most, len(found[1])) >> self._failed.get(found[0].key, 0), _LEAST_CHARACTERS
-                )
-                self._read(span, *(first_piece(self._run.folder, span, most) or found))
+                halved = len(found[1]) >> self._failed.get(found[0].key, 0)
+                shorter = first_piece(self._run.folder, span, max(halved, _LEAST_CHARACTERS))
+                self._read(span, *(shorter if shorter and found[0].key in self._failed else found))
 
     def _go_on(self, span: Span, start: int) -> None:
         if start < span.end:

@@ -129,9 +129,8 @@ class Curator:
 
     def _run_what_is_due(self, folder: Folder) -> None:
         pulse = _JobPulse(self._stopping)
-        if not read_ledger(folder).since or (
-            self._due(folder) and (self._locked or not model_pid(folder.state))
-        ):
+        is_ours = self._due(folder) and (self._locked or not model_pid(folder.state))
+        if is_ours or not read_ledger(folder).since:
             with job_lock(folder, pulse.waiting):
                 if not (ledger := read_ledger(folder)).since:
                     ledger.since = time.time()

@@ -86,7 +86,7 @@ def test_a_good_answer_is_read_however_it_is_wrapped(alone, endpoint, answer):
         (fact(KEY, "Bo is rich.", OSLO), "secret"),
         (fact("bo", "Bo is rich.", OSLO, description="password: hunter2x9"), "secret"),
         (fact("bo", "word " * 300, OSLO), "over 1000 characters"),
-        (fact("bo", "---", OSLO), "no words"),
+        (fact("bo", "2026-10-27 10:15", OSLO), "no words"),
         ({"topic": "bo", "fact": OSLO}, "it must contain ['quote']"),
         (fact(["bo"], OSLO), "it.topic must be string"),
         (OSLO, "it must be object"),
