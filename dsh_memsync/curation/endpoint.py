@@ -33,7 +33,7 @@ class Endpoint:
         self._refused: set[str] = set()
 
     def ask(self, question: Question) -> Answer:
-        body = {
+        body: dict[str, object] = {
             "model": self._config.model.name,
             "messages": [
                 {"role": "system", "content": question.system},
@@ -41,8 +41,10 @@ class Endpoint:
             ],
             "max_tokens": model.MOST_ANSWER_TOKENS,
             "temperature": 0.2,
-            **({"response_format": {"type": "json_object"}} if question.wants_json else {}),
         }
+        if question.schema:
+            # `schema` is for llama.cpp, which without it does not hold the model to JSON at all.
+            body["response_format"] = {"type": "json_object", "schema": question.schema}
         while True:
             sent = {name: value for name, value in body.items() if name not in self._refused}
             response, text = self._post(sent)
@@ -90,7 +92,7 @@ class Endpoint:
         return response, data.decode(errors="replace")
 
     def _detail(self, text: str) -> str:
-        """Servers quote the key that they refuse."""
+        """Servers quote the key that they refuse. `masked` would pass a very short one."""
         with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
             error = json.loads(text)["error"]
             text = str(error["message"] if isinstance(error, dict) else error)

@@ -1,6 +1,7 @@
 """What a job asks of a language model, what it gets, and how that fails."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,7 +25,8 @@ _ADVICE = {
 class Question:
     system: str
     text: str
-    wants_json: bool = False
+    schema: Mapping[str, object] | None = None
+    """Of the answer, when that is to be JSON."""
 
 
 @dataclass(frozen=True)

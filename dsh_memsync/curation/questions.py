@@ -31,6 +31,14 @@ in full.
 
 If nothing is worth keeping, answer {{"facts": []}}."""
 
+_KEYS = ["quote", "fact", "topic", "name", "type", "description"]
+_FACT = {
+    "type": "object",
+    "properties": {key: {"type": "string"} for key in (*_KEYS, "replaces")},
+    "required": _KEYS,
+}
+_FACTS = {"type": "object", "properties": {"facts": {"type": "array", "items": _FACT}}, "required": ["facts"]}
+
 _SHORTEN = """\
 You shorten one Markdown file of a person's memory. Keep every distinct fact, name, number and date, in the \
 file's own language and words. Merge what is said twice, and cut filler. Add nothing.
@@ -53,7 +61,7 @@ def to_distill(
             parts.append(part)
             left -= len(part)
     parts.append(f'<transcript date="{printable(day)}">\n{transcript.strip()}\n</transcript>')
-    return Question(_DISTILL, "\n\n".join(parts), wants_json=True)
+    return Question(_DISTILL, "\n\n".join(parts), _FACTS)
 
 
 def to_shorten(text: str, budget: str) -> Question:

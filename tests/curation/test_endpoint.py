@@ -4,6 +4,7 @@ import json
 import socket
 import time
 
+import fastjsonschema
 import pytest
 
 from dsh_memsync.store.folder import Folder
@@ -31,7 +32,8 @@ def test_the_request_is_a_chat_completion_that_asks_for_json(alone, endpoint, en
     [request] = endpoint.requests
     assert (request["path"], request["model"]) == ("/v1/chat/completions", "scripted")
     assert request["headers"]["Authorization"] == f"Bearer {API_KEY}"
-    assert request["response_format"] == {"type": "json_object"}
+    assert request["response_format"]["type"] == "json_object"
+    fastjsonschema.validate(request["response_format"]["schema"], {"facts": []})
     assert "JSON" in request["messages"][0]["content"]  # DeepSeek refuses that format without the word
 
 
@@ -140,6 +142,12 @@ def test_a_model_that_is_not_set_up_is_named(alone, endpoint, change, told):
     alone.configure(model=endpoint.settings | change)
     assert told in alone.distill().error
     assert (endpoint.requests, alone.read(DAY)) == ([], TRANSCRIPT)
+
+
+def test_a_short_key_is_kept_out_of_an_error_too(alone, endpoint, monkeypatch):
+    monkeypatch.setenv("MODEL_TOKEN", "abc12")
+    endpoint.otherwise = refusal(401, "abc12 is wrong")
+    assert "401: [secret] is wrong" in alone.distill().error
 
 
 def test_the_key_is_in_no_log_error_or_git_environment(laptop, endpoint):
