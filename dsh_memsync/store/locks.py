@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from dsh_memsync.durable import write_unflushed
 from dsh_memsync.errors import BusyError
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.presence import make_state
+from dsh_memsync.store.presence import make_state, require_still_here
 
 _PATIENCE_SECONDS = 600
 
@@ -42,23 +42,30 @@ def _hold(state: Path, name: str, waiting: Callable[[], None]) -> Iterator[None]
         lock.release()
 
 
+@contextlib.contextmanager
+def _hold_in(folder: Folder, name: str, waiting: Callable[[], None]) -> Iterator[None]:
+    with _hold(make_state(folder), name, waiting):
+        require_still_here(folder)
+        yield
+
+
 def write_lock(
     folder: Folder, waiting: Callable[[], None] = _nothing
 ) -> contextlib.AbstractContextManager[None]:
     """Covers each change to the files, and never a network call. A thread may take it again."""
-    return _hold(make_state(folder), "write", waiting)
+    return _hold_in(folder, "write", waiting)
 
 
 def sync_lock(
     folder: Folder, waiting: Callable[[], None] = _nothing
 ) -> contextlib.AbstractContextManager[None]:
     """Covers one git cycle. `waiting` is called each second that another process has it."""
-    return _hold(make_state(folder), "sync", waiting)
+    return _hold_in(folder, "sync", waiting)
 
 
 def job_lock(folder: Folder, waiting: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
     """Covers one distillation or compaction. Only another of those waits for it."""
-    return _hold(make_state(folder), "job", waiting)
+    return _hold_in(folder, "job", waiting)
 
 
 @contextlib.contextmanager

@@ -40,9 +40,17 @@ def forget(folder: Folder) -> None:
     _record(folder).unlink(missing_ok=True)
 
 
+def _has_state(folder: Folder) -> bool:
+    """Locks do not count: taking one creates its folder, even where a drive has just been unmounted."""
+    try:
+        return any(not name.endswith(".lock") for name in os.listdir(folder.state))
+    except OSError:
+        return os.path.isdir(folder.state)
+
+
 def is_gone(folder: Folder) -> bool:
     """A mount point is still a folder, so it is the content that counts."""
-    if os.path.isdir(folder.state) or folder.exists(".git") or not has_synced(folder):
+    if folder.exists(".git") or _has_state(folder) or not has_synced(folder):
         return False
     return not os.path.isdir(folder.root) or all(map(is_never, os.listdir(folder.root)))
 
@@ -56,6 +64,16 @@ def missing(what: Path) -> PausedError:
 
 def require_here(folder: Folder) -> None:
     if is_gone(folder):
+        raise missing(folder.root)
+
+
+def require_still_here(folder: Folder) -> None:
+    """For just after a lock is taken. If the folder went meanwhile, what the lock created is removed."""
+    if is_gone(folder):
+        with contextlib.suppress(OSError):
+            for lock in folder.state.glob("*.lock"):
+                lock.unlink()
+            folder.state.rmdir()
         raise missing(folder.root)
 
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+from filelock import FileLock
 
 from dsh_memsync import MemsyncError
 from dsh_memsync.agent import reminders
@@ -65,6 +66,23 @@ def test_an_unmounted_drive_is_no_empty_memory(fleet, pair):
         stick.append(X, "four\n")
         stick.run("sync")
     assert fleet.pushed(X) == "one\ntwo\nthree\nfour"
+
+
+def test_a_folder_that_goes_just_as_a_lock_is_taken_stays_gone(fleet, pair):
+    laptop, _ = pair
+    acquire = FileLock.acquire
+
+    def after_unmounting(lock, **options):
+        monkeypatch.undo()
+        laptop.dir.rename(fleet.root / "away")
+        laptop.dir.mkdir()
+        return acquire(lock, **options)
+
+    monkeypatch = pytest.MonkeyPatch()
+    monkeypatch.setattr(FileLock, "acquire", after_unmounting)
+    with pytest.raises(MemsyncError, match="is missing"):
+        laptop.call("note_add", content="text")
+    assert list(laptop.dir.iterdir()) == []
 
 
 def test_a_folder_without_its_git_pauses_until_init_joins_it_again(fleet, pair):
