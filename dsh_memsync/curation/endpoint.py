@@ -13,8 +13,7 @@ import httpx
 from dsh_memsync.config import Config
 from dsh_memsync.curation import model
 from dsh_memsync.curation.model import Answer, ModelError, OverloadedError, Question, SlowError
-from dsh_memsync.store.header import one_line, shorten
-from dsh_memsync.store.masking import MASK, masked
+from dsh_memsync.store.masking import MASK
 
 _PATH = "/chat/completions"
 _CONNECT_SECONDS = 15
@@ -97,7 +96,7 @@ class Endpoint:
             error = json.loads(text)["error"]
             text = str(error["message"] if isinstance(error, dict) else error)
         text = text.replace(self._key, MASK) if self._key else text
-        return shorten(one_line(masked(self._config, text)), 300).rstrip(".") or "no reason given"
+        return model.quoted(self._config, text) or "no reason given"
 
     def _answer(self, question: Question, text: str) -> Answer:
         """Reasoning comes in a field of its own, `reasoning_content` or `reasoning`, which is not read."""

@@ -16,7 +16,7 @@ from dsh_memsync.curation.run import ON_REQUEST, Run
 from dsh_memsync.curation.triggers import pause_after
 from dsh_memsync.errors import MemsyncError, RoleError, explain
 from dsh_memsync.store.adoption import adopt
-from dsh_memsync.store.editing import require_primary
+from dsh_memsync.store.editing import why_not_writable
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.ledger import Job, Report, Runs, read_ledger, write_ledger
 from dsh_memsync.store.locks import job_lock
@@ -28,12 +28,12 @@ _MOST_REMARKS = 50
 
 
 def require_role(config: Config, job: Job) -> None:
-    if job is Job.COMPACT and not config.writes_everything and not config.read_only:
+    if config.read_only:
+        raise RoleError(why_not_writable(config))
+    if job is Job.COMPACT and not config.writes_everything:
         raise RoleError(
             "Only a primary compacts, and this device is a child. Run `dsh-memsync compact` there."
         )
-    if config.read_only:
-        require_primary(config)
 
 
 def _work_of(job: Job) -> Callable[[Run], None]:

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from dsh_memsync.config import Config
 from dsh_memsync.errors import MemsyncError
+from dsh_memsync.store.header import one_line, shorten
+from dsh_memsync.store.masking import masked
 
 # DeepSeek keeps a request waiting this long under load, and a model on a CPU can need as much.
 SECONDS_FOR_A_CALL = 600.0
@@ -83,6 +86,11 @@ class PostponedError(ModelError):
 class StoppingError(PostponedError):
     def __init__(self) -> None:
         super().__init__("It was stopped.")
+
+
+def quoted(config: Config, said: str) -> str:
+    """A server's own words, fit for the middle of a message."""
+    return shorten(one_line(masked(config, said)), 300).rstrip(".")
 
 
 def refusal(who: str, status: int, detail: str, retry_after: float | None) -> ModelError:

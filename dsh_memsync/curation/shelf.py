@@ -1,6 +1,5 @@
 """The topics as a run sees them: which are related to a text, and where a fact goes."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -8,7 +7,8 @@ from datetime import datetime
 from dsh_memsync.curation.facts import Fact
 from dsh_memsync.search.query import words_and_pairs
 from dsh_memsync.spelling import fold
-from dsh_memsync.store import header, notes, topics
+from dsh_memsync.store import header, topics
+from dsh_memsync.store.editing import texts_in
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import numbered, slug, stem_of
 from dsh_memsync.store.outline import atoms
@@ -20,13 +20,7 @@ _LEAST_SCORE = 0.2
 
 
 def markdown_in(folder: Folder, top: str) -> Iterator[tuple[str, str]]:
-    """Each file that can be read as text, in order."""
-    for path in sorted(path for path, _ in folder.files_in(top, deep=True)):
-        if path.lower().endswith(".md") and not is_never(path):
-            with contextlib.suppress(OSError):
-                data = folder.read_bytes(path)
-                if data is not None and (text := notes.decode(data)) is not None:
-                    yield path, text
+    return texts_in(folder, top, lambda path: path.lower().endswith(".md") and not is_never(path))
 
 
 def topic_name(typed: str) -> str:

@@ -19,7 +19,7 @@ from dsh_memsync.daemon.reload import LiveConfig
 from dsh_memsync.errors import BusyError, RoleError, explain
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.ledger import Job, Report, read_ledger, write_ledger
+from dsh_memsync.store.ledger import Job, Ledger, Report, read_ledger, write_ledger
 from dsh_memsync.store.locks import job_lock, lost_lock, model_lock, model_pid
 from dsh_memsync.store.transcripts import waiting_transcripts
 from dsh_memsync.sync.pulse import Pulse
@@ -123,19 +123,19 @@ class Curator:
         if not request.is_dry:
             _log(request.job, run.report)
 
-    def _due(self, folder: Folder) -> tuple[Job, str] | None:
-        found = (read_ledger(folder), waiting_transcripts(folder), closed_at(folder))
+    def _due(self, folder: Folder, ledger: Ledger) -> tuple[Job, str] | None:
+        found = (ledger, waiting_transcripts(folder), closed_at(folder))
         return due_job(folder.config, Situation(time.time(), *found, bool(self._locked), self._is_start))
 
     def _run_what_is_due(self, folder: Folder) -> None:
-        pulse = _JobPulse(self._stopping)
-        is_ours = self._due(folder) and (self._locked or not model_pid(folder.state))
-        if is_ours or not read_ledger(folder).since:
+        pulse, ledger = _JobPulse(self._stopping), read_ledger(folder)
+        is_ours = self._due(folder, ledger) and (self._locked or not model_pid(folder.state))
+        if is_ours or not ledger.since:
             with job_lock(folder, pulse.waiting):
                 if not (ledger := read_ledger(folder)).since:
                     ledger.since = time.time()
                     write_ledger(folder, ledger)
-                if due := self._due(folder):  # another process may just have done it
+                if due := self._due(folder, ledger):  # another process may just have done it
                     _log(due[0], run_job(folder, due[0], pulse, host=self._host, reason=due[1]).report)
         self._is_start = False
 

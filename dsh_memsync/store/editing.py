@@ -1,7 +1,7 @@
 """The one door through which tools change the files of a primary."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from dsh_memsync.config import Config
@@ -20,6 +20,15 @@ from dsh_memsync.store.writes import record_write
 def read_text(folder: Folder, path: str) -> str | None:
     """None when no file is there."""
     return decoded(folder, path, folder.read_bytes(path))
+
+
+def texts_in(folder: Folder, top: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    """Each wanted file under `top` that can be read as text, in order. "" is the folder's own files."""
+    for path in sorted(path for path, _ in folder.files_in(top, deep=bool(top)) if is_wanted(path)):
+        with contextlib.suppress(OSError):
+            data = folder.read_bytes(path)
+            if data is not None and (text := notes.decode(data)) is not None:
+                yield path, text
 
 
 def decoded(folder: Folder, path: str, data: bytes | None) -> str | None:
@@ -105,18 +114,14 @@ def why_not_writable(config: Config) -> str:
     )
 
 
-def require_primary(config: Config) -> None:
-    if not config.writes_everything:
-        raise RoleError(why_not_writable(config))
-
-
 @contextlib.contextmanager
 def editing(folder: Folder, tool: str, *, is_new_text: bool = True) -> Iterator[Edit]:
     """When it ends the changes are on disk, and a running loop commits them under the name `tool`.
 
     A secret in new text is refused. One in text that is only moved is left to the commit's guard.
     """
-    require_primary(folder.config)
+    if not folder.config.writes_everything:
+        raise RoleError(why_not_writable(folder.config))
     with write_lock(folder):
         edit = Edit(folder, is_new_text=is_new_text)
         yield edit

@@ -1,5 +1,6 @@
 """The memory folder on disk. Paths are relative to it, with forward slashes."""
 
+import contextlib
 import errno
 import os
 import stat
@@ -79,6 +80,12 @@ class Folder:
     def ignores_case(self) -> bool:
         """As Windows, macOS and FAT do. It needs `.memsync/`."""
         return self.exists(STATE_DIR.upper())
+
+    def remove_emptied(self, path: str) -> None:
+        """The subfolders that `path` was in go if empty, as with git. A top one stays, to save into."""
+        with contextlib.suppress(OSError):
+            for parent in Path(path).parents[:-2]:
+                (self.root / parent).rmdir()
 
     def subfolders(self) -> list[str]:
         with os.scandir(self.root) as entries:

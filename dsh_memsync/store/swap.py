@@ -7,7 +7,6 @@ the old copy. So the old copy is kept for a moment and read again. It is kept as
 This cannot help a program that read the file before the swap and saves all of it afterwards.
 """
 
-import contextlib
 import errno
 import os
 import stat
@@ -46,6 +45,7 @@ class Swapper:
     """Use it under the write lock."""
 
     def __init__(self, folder: Folder) -> None:
+        self._folder = folder
         self._root = folder.root
         self._scratch = folder.scratch
         self._kept = folder.state / "replaced"
@@ -92,10 +92,7 @@ class Swapper:
 
     def remove(self, path: str, seen: bytes) -> None:
         os.replace(self._root / path, self._record(path, seen))
-        with contextlib.suppress(OSError):
-            # Emptied subfolders go, as with git. notes/ and inbox/ stay for people to save into.
-            for parent in Path(path).parents[:-2]:
-                (self._root / parent).rmdir()
+        self._folder.remove_emptied(path)
 
     def _record(self, path: str, seen: bytes) -> Path:
         self._kept.mkdir(exist_ok=True)

@@ -8,7 +8,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import PurePosixPath
 
 from dsh_memsync.durable import write_file
 from dsh_memsync.errors import NotFoundError
@@ -81,9 +80,7 @@ def purge(folder: Folder, items: Iterable[Trashed]) -> None:
     with write_lock(folder):
         for item in items:
             (folder.root / item.place).unlink(missing_ok=True)
-            with contextlib.suppress(OSError):
-                for parent in PurePosixPath(item.place).parents[:-2]:
-                    (folder.root / parent).rmdir()
+            folder.remove_emptied(item.place)
 
 
 def expire_trash(folder: Folder, now: datetime) -> None:

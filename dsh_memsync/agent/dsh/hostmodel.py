@@ -10,8 +10,6 @@ from typing import Any
 from dsh_memsync.config import Config
 from dsh_memsync.curation import model
 from dsh_memsync.curation.model import Answer, Model, ModelError, Question
-from dsh_memsync.store.header import one_line, shorten
-from dsh_memsync.store.masking import masked
 
 Line = dict[str, Any]
 
@@ -78,7 +76,7 @@ def answer_in(config: Config, reply: Line) -> Answer:
     if kind == "aborted":
         raise model.SlowError
     if kind == "error" and failure.get("code") != "EMPTY_RESPONSE":
-        raise _error(failure, shorten(one_line(masked(config, str(failure.get("message")))), 300).rstrip("."))
+        raise _error(failure, model.quoted(config, str(failure.get("message"))))
     tokens = sum((reply.get("usage") or {}).get(name) or 0 for name in _TOKEN_COUNTS)
     return Answer(reply.get("text", ""), tokens, is_cut_off=kind not in ("stop", "error"))
 

@@ -1,6 +1,5 @@
 """The `memory` tool, which works on files by their paths."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +22,7 @@ from dsh_memsync.spelling import fold
 from dsh_memsync.store import header, inbox, notes, paths, topics
 from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.editing import decoded, editing
+from dsh_memsync.store.editing import decoded, editing, texts_in
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import stem_of
 from dsh_memsync.store.scope import ARCHIVE, is_never
@@ -34,11 +33,9 @@ _MOST_HITS, _MOST_LISTED, _MOST_KEYS = 20, 200, 50
 
 def _texts(folder: Folder, *tops: str) -> Iterator[tuple[str, str]]:
     for top in tops:
-        for path in sorted(path for path, _ in folder.files_in(top, deep=bool(top))):
-            if paths.is_readable(path) and not path.startswith(ARCHIVE):
-                with contextlib.suppress(OSError):
-                    if (text := notes.decode(folder.read_bytes(path) or b"")) is not None:
-                        yield path, text
+        yield from texts_in(
+            folder, top, lambda path: paths.is_readable(path) and not path.startswith(ARCHIVE)
+        )
 
 
 def _matches(folder: Folder, wanted: str) -> Iterator[str]:
