@@ -76,6 +76,10 @@ class StoppedError(PausedError):
     """A pause that only a cycle can see, so `status` takes it from the record of the last one."""
 
 
+class RewrittenError(StoppedError):
+    """The remote's history no longer has text that this device has."""
+
+
 class ConflictError(DecisionError):
     def __init__(self, paths: tuple[str, ...]) -> None:
         super().__init__(

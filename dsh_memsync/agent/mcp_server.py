@@ -27,7 +27,7 @@ def _described(tool: Tool) -> types.Tool:
         open_world_hint=tool.effect is Effect.SYNCS,
     )
     return types.Tool(
-        name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints
+        name=tool.name, description=tool.description, input_schema=tool.signature.schema, annotations=hints
     )
 
 

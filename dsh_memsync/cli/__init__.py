@@ -18,6 +18,7 @@ from dsh_memsync.cli import (
     service,
     setup,
     sync,
+    ui,
 )
 from dsh_memsync.cli.options import location_options
 from dsh_memsync.cli.terminal import prepare_terminal
@@ -52,7 +53,7 @@ _GROUPS = (
     curation.COMMANDS,
     keeping.COMMANDS,
 )
-for _command in itertools.chain(*_GROUPS, (config.config, service.service)):
+for _command in itertools.chain(*_GROUPS, (config.config, service.service, ui.ui)):
     commands.add_command(_command)
 _add_location_options(commands)
 

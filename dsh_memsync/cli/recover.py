@@ -123,18 +123,10 @@ def restore(note: str, at: str | None, as_json: bool) -> None:
 
     Without --at it is the version before the last change, or the last one of a deleted file.
     """
-    from dsh_memsync.agent.places import places_of
-    from dsh_memsync.store.presence import require_here
-    from dsh_memsync.sync import restore as restoring
-    from dsh_memsync.sync.clone import Clone
-    from dsh_memsync.sync.setup import has_repository
+    from dsh_memsync.agent.tools.history import restore_version
 
     with opened() as access:
-        require_here(access.folder)
-        if not access.config.uses_git or not has_repository(access.folder):
-            raise MemsyncError(f"{access.folder.root} has no git history. Look in its .trash/ instead.")
-        clone = Clone(access.folder, access.pulse)
-        done = restoring.restore(clone, places_of(access, clone, note, to_change=True), at)
+        done = restore_version(access, note, at)
     path, commit = done.version.path, done.version.commit
     if as_json:
         say_json({"path": path, "commit": commit, "changed": done.changed, "trash": done.trash})

@@ -109,3 +109,10 @@ KEYS: dict[str, Key] = {
 }
 
 BLOCKS = frozenset(name.partition(".")[0] for name in KEYS if "." in name)
+
+DSH_MM_NAMES = {
+    "compact.provider": "model.provider",
+    "compact.model": "model.name",
+    "capture.idleMinutes": "distill.idleMinutes",
+}
+"""The keys that dsh-mm has under other names."""

@@ -93,6 +93,7 @@ def _by_request(folder: Folder, job: Job, pulse: Pulse, is_dry: bool) -> Report:
                 pulse.progress(file.with_suffix(".progress").read_text(encoding="utf-8", errors="replace"))
             except FileNotFoundError:
                 pulse.progress(f"Waiting for pid {pid}, which has the model")
+            pulse.waiting()
             time.sleep(_LOOK_SECONDS)
         if report := read_record(file.with_suffix(".report"), Report):
             return report

@@ -1,7 +1,8 @@
 """When a job runs unasked, and how long a failure holds back the next run. Pure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
 
 from dsh_memsync.config import Config
 from dsh_memsync.store.ledger import Job, Ledger, Runs
@@ -33,11 +34,34 @@ def pause_after(failures: int, retry_after: float | None) -> float:
 
 def due_job(config: Config, situation: Situation) -> tuple[Job, str] | None:
     """With its reason."""
-    if config.distill.enabled and not config.read_only and (reason := _why_distill(config, situation)):
-        return Job.DISTILL, reason
-    if config.compact.enabled and config.writes_everything and _is_compaction_due(config, situation):
-        return Job.COMPACT, "schedule"
+    return next(((job, reason) for job in Job if (reason := _why(config, situation, job))), None)
+
+
+def next_run(config: Config, situation: Situation, job: Job) -> float | None:
+    """When it is next due if nothing more is said. None if it is turned off."""
+    now, runs = situation.now, situation.ledger.runs[job]
+    tomorrow = datetime.fromtimestamp(now).astimezone().date() + timedelta(days=1)
+    turning_points = (
+        runs.ended + runs.pause,
+        runs.ended + HOUR,
+        (runs.ended or situation.ledger.since or now) + DAY,
+        runs.clean_start + config.compact.every_seconds,
+        max((one.modified for one in situation.waiting), default=0) + config.distill.idle_seconds,
+        datetime.combine(tomorrow, time()).timestamp(),
+    )
+    for moment in sorted({now, *(point + 1 for point in turning_points if point >= now)}):
+        ledger = replace(situation.ledger, since=situation.ledger.since or now)
+        ledger.turn_to(moment)
+        if _why(config, replace(situation, now=moment, ledger=ledger), job):
+            return moment
     return None
+
+
+def _why(config: Config, situation: Situation, job: Job) -> str | None:
+    if job is Job.DISTILL:
+        return _why_distill(config, situation) if config.distill.enabled and not config.read_only else None
+    is_on = config.compact.enabled and config.writes_everything
+    return "schedule" if is_on and _is_compaction_due(config, situation) else None
 
 
 def _since(situation: Situation, moment: float) -> float:

@@ -70,7 +70,7 @@ def read_entries(path: str, data: bytes, modified: str) -> list[tuple[Entry, str
     if kind is None or text is None or (kind is Kind.DROP and not inbox.is_drop(path, data)):
         return []
     if kind is Kind.LINE:
-        lines = {_line_id(line): line for line in notebook.parse(text).values()}
+        lines = {line_id(line): line for line in notebook.parse(text).values()}
         return [(_line_entry(name, line), line.content) for name, line in lines.items()]
     document = header.parse(text)
     title, tags, body = notes.title_of(path, document), document.items("tags"), body_of(document)
@@ -87,7 +87,7 @@ def body_of(document: header.Document) -> str:
     return f"{document.value('description')}\n{document.body[:_MOST_CHARACTERS]}"
 
 
-def _line_id(line: notebook.Line) -> str:
+def line_id(line: notebook.Line) -> str:
     """From the text, since a pull can change a line's number."""
     return f"notebook/{hashlib.sha256(f'{line.tag}|{line.content}'.encode()).hexdigest()[:10]}"
 

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dsh_memsync.search.entries import Entry
 from dsh_memsync.search.query import query_terms
-from dsh_memsync.search.tables import Tables
+from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.search.tokens import is_cjk
 
 _MOST_TERMS = 24
@@ -15,6 +16,7 @@ _MOST_TERMS = 24
 _ENOUGH_MATCHES = 1000
 _FINALISTS = 100
 _SHORTEST_PREFIX = 4
+_ANY = Filter()
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def terms_for(tables: Tables, query: str) -> list[Term]:
     return rarest([*found, *(Term(text, count, True) for text, count in counts.items() if count != most)])
 
 
-def rank(tables: Tables, terms: list[Term], limit: int, tag: str | None = None) -> list[tuple[int, float]]:
+def rank(tables: Tables, terms: list[Term], limit: int, only: Filter = _ANY) -> list[tuple[int, float]]:
     """The best entries' numbers and scores.
 
     Half of a pair that the memory holds finds nothing by itself: 报价 must not bring up every note with 报.
@@ -72,11 +74,18 @@ def rank(tables: Tables, terms: list[Term], limit: int, tag: str | None = None) 
     halves = {char for term in terms if not term.is_prefix and is_cjk(term.text) for char in term.text}
     finalists = None
     for term in sorted(terms, key=lambda term: (term.text in halves, term.frequency)):
-        is_common = scored + term.frequency > _ENOUGH_MATCHES and len(scores) >= limit and not tag
+        is_common = scored + term.frequency > _ENOUGH_MATCHES and len(scores) >= limit and not only
         if finalists is None and (is_common or term.text in halves):
             finalists = heapq.nlargest(_FINALISTS, scores, key=scores.__getitem__)
         weight = idf(term.frequency, total) / _fts5_idf(term.frequency, total)
-        for number, score in tables.scores(term.text, prefix=term.is_prefix, tag=tag, among=finalists):
+        for number, score in tables.scores(term.text, prefix=term.is_prefix, only=only, among=finalists):
             scores[number] += score * weight
         scored += term.frequency
     return heapq.nlargest(limit, scores.items(), key=lambda item: (item[1], item[0]))
+
+
+def best_entries(tables: Tables, query: str, limit: int, only: Filter) -> tuple[list[Entry], list[str]]:
+    """Also returns the terms that were found, for snippets."""
+    terms = terms_for(tables, query)
+    best = [tables.entry(number) for number, _ in rank(tables, terms, limit, only)]
+    return best, [term.text for term in terms]

@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,26 @@ _TABLES = """
     CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (title, tags, body, tokenize = ascii, prefix = 1);
 """
 _COLUMNS = "id, kind, path, title, tags, created, updated, size"
-_HAS_TAG = "IN (SELECT number FROM tags WHERE tag = :tag)"
 _WEIGHTS = "3, 2, 1"  # title, tags, body
+
+
+@dataclass(frozen=True)
+class Filter:
+    tag: str = ""
+    kind: Kind | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.tag or self.kind)
+
+    def condition(self, number: str) -> str:
+        """SQL on the column that holds an entry's number. It needs `values`."""
+        tagged = f"{number} IN (SELECT number FROM tags WHERE tag = :tag)" if self.tag else "1"
+        of_kind = f"{number} IN (SELECT number FROM entries WHERE kind = :kind)" if self.kind else "1"
+        return f"{tagged} AND {of_kind}"
+
+    @property
+    def values(self) -> dict[str, object]:
+        return {"tag": _tag_key(self.tag), "kind": self.kind}
 
 
 class Tables:
@@ -109,16 +128,16 @@ class Tables:
         return int(self._one(query, _match(term, prefix), most))
 
     def scores(
-        self, term: str, *, prefix: bool, tag: str | None, among: Collection[int] | None
+        self, term: str, *, prefix: bool, only: Filter, among: Collection[int] | None
     ) -> list[tuple[int, float]]:
         """FTS5's own BM25 of one term, for each entry that holds it."""
         query = f"SELECT rowid, -bm25(texts, {_WEIGHTS}) FROM texts WHERE texts MATCH :match"
         # The plus makes it a filter. As a lookup, bm25() would count the term again for each row.
         if among is not None:
             query += f" AND +rowid IN ({','.join(map(str, among))})"
-        elif tag:
-            query += f" AND +rowid {_HAS_TAG}"
-        return self._sql(query, {"match": _match(term, prefix), "tag": _tag_key(tag or "")}).fetchall()
+        elif only:
+            query += f" AND {only.condition('+rowid')}"
+        return self._sql(query, {"match": _match(term, prefix), **only.values}).fetchall()
 
     def entry(self, number: int) -> Entry:
         return self._entries("number = :number", number=number)[0]
@@ -127,13 +146,21 @@ class Tables:
         row = self._sql("SELECT title, tags, body FROM texts WHERE rowid = ?", (number,)).fetchone()
         return row[0].split(), row[1].split(), row[2].split()
 
-    def newest_notes(self, limit: int, tag: str | None = None) -> tuple[list[Entry], int]:
+    def newest_notes(self, limit: int, tag: str = "") -> tuple[list[Entry], int]:
         """Also returns how many there are."""
-        condition = "kind = :kind" + (f" AND number {_HAS_TAG}" if tag else "")
-        values = {"kind": Kind.NOTE, "tag": _tag_key(tag or "")}
+        return self._page(Filter(tag, Kind.NOTE), "", "created", limit, 0)
+
+    def last_changed(self, only: Filter, title: str, limit: int, offset: int) -> tuple[list[Entry], int]:
+        """The same for any kind, with `title` in their titles. With no kind, the archive is left out."""
+        return self._page(only, title, "updated", limit, offset)
+
+    def _page(self, only: Filter, title: str, date: str, limit: int, offset: int) -> tuple[list[Entry], int]:
+        condition = f"kind {'=' if only.kind else '!='} :kind AND {Filter(only.tag).condition('number')}"
+        condition += " AND instr(folded_title, :title)" if title else ""
+        values = only.values | {"kind": only.kind or Kind.ARCHIVED, "title": fold(title)}
         total = self._sql(f"SELECT count(*) FROM entries WHERE {condition}", values).fetchone()[0]
-        order = "ORDER BY created DESC, number DESC LIMIT :limit"
-        return self._entries(f"{condition} {order}", **values, limit=min(limit, total)), total
+        order = f"ORDER BY {date} DESC, number DESC LIMIT {min(limit, total)} OFFSET {min(offset, total)}"
+        return self._entries(f"{condition} {order}", **values), total
 
     def with_id(self, name: str) -> list[Entry]:
         return self._entries("folded_id = :name", name=fold(name))
@@ -148,10 +175,11 @@ class Tables:
         rows = self._sql("SELECT kind, count(*), sum(size), max(updated) FROM entries GROUP BY kind")
         return dict.fromkeys(Kind, (0, 0, "")) | {Kind(kind): (n, size, at) for kind, n, size, at in rows}
 
-    def note_tags(self) -> dict[str, int]:
-        """Commonest first."""
-        query = "SELECT tag, count(*) FROM tags JOIN entries USING (number) WHERE kind = ? GROUP BY tag"
-        return dict(self._sql(f"{query} ORDER BY 2 DESC, tag", (Kind.NOTE,)))
+    def tags(self, kind: Kind | None) -> dict[str, int]:
+        """Commonest first. With no kind, the archive is left out."""
+        tagged = f"tags JOIN entries USING (number) WHERE kind {'=' if kind else '!='} ?"
+        query = f"SELECT tag, count(*) FROM {tagged} GROUP BY tag ORDER BY 2 DESC, tag"
+        return dict(self._sql(query, (kind or Kind.ARCHIVED,)))
 
 
 def _match(term: str, prefix: bool) -> str:

@@ -59,7 +59,7 @@ def _fitting(text: str, characters: int | None, size: int | None) -> str:
     return start.rpartition("\n")[0].rstrip() or start
 
 
-def _limits(config: Config, path: str) -> tuple[int | None, int | None]:
+def limits(config: Config, path: str) -> tuple[int | None, int | None]:
     """In characters and in bytes."""
     if path == config.memory_file:
         return config.core_limit, config.max_memory_bytes
@@ -73,13 +73,13 @@ def visible(config: Config, path: str, text: str) -> str:
 
 
 def budget_of(config: Config, path: str) -> str:
-    limits = zip(_limits(config, path), ("characters", "bytes"), strict=True)
-    return " or ".join(f"{limit} {unit}" for limit, unit in limits if limit)
+    pairs = zip(limits(config, path), ("characters", "bytes"), strict=True)
+    return " or ".join(f"{limit} {unit}" for limit, unit in pairs if limit)
 
 
 def within_budget(config: Config, path: str, text: str) -> str:
     """`text` is what is `visible`."""
-    shown = _fitting(text, *_limits(config, path))
+    shown = _fitting(text, *limits(config, path))
     if shown == text:
         return text
     return f"{shown}\n\n({path} is cut here, at its budget of {budget_of(config, path)}. The file has more.)"
@@ -88,7 +88,7 @@ def within_budget(config: Config, path: str, text: str) -> str:
 def over_budget(config: Config, path: str, text: str) -> str:
     """A warning, or "" when all of it is shown."""
     text = visible(config, path, text)
-    lost = len(text) - len(_fitting(text, *_limits(config, path)))
+    lost = len(text) - len(_fitting(text, *limits(config, path)))
     if not lost:
         return ""
     return (

@@ -1,8 +1,10 @@
 """Conflict blocks: two or more versions of a passage, side by side in the live file."""
 
+import hashlib
 import itertools
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from dsh_memsync.errors import UsageError
@@ -19,6 +21,15 @@ _NUMBER = re.compile(r" \(\d+\)$")
 class Arm:
     device: str
     text: str
+
+
+@dataclass(frozen=True)
+class Block:
+    id: str
+    """From its text, so that it names the same block after the file has changed elsewhere."""
+    arms: list[Arm]
+    after: str
+    """The last line of text above it."""
 
 
 def marker_of(line: str) -> str | None:
@@ -96,11 +107,40 @@ def settle(text: str, keep: str) -> str:
         raise UsageError("it holds no conflict block")
     if keep.casefold() != BOTH and not _chosen([Arm(name, "") for name in devices], keep):
         raise UsageError(f"--keep must be one of: {', '.join([*devices, BOTH])}")
+    return _settled(text, lambda block: _chosen(block.arms, keep))
+
+
+def settle_block(text: str, block_id: str, keep: str) -> str:
+    """The same for one block. `keep` is the exact name of one of its arms, or "both"."""
+    wanted = next((block for block in blocks_in(text) if block.id == block_id), None)
+    if wanted is None:
+        raise UsageError("that conflict block has been settled or changed meanwhile")
+    if not (chosen := [arm for arm in wanted.arms if keep in (arm.device, BOTH)]):
+        raise UsageError(f"keep must be one of: {', '.join([*(arm.device for arm in wanted.arms), BOTH])}")
+    return _settled(text, lambda block: chosen if block.id == block_id else [])
+
+
+def blocks_in(text: str) -> list[Block]:
+    return [block for _, block in _units(header.parse(text).body) if block]
+
+
+def _units(body: str) -> Iterator[tuple[str, Block | None]]:
+    repeats: Counter[str] = Counter()
+    above = ""
+    for unit in split_units(body):
+        if arms := arms_of(unit):
+            repeats[digest := hashlib.sha256(unit.encode()).hexdigest()[:12]] += 1
+            yield unit, Block(f"{digest}-{repeats[digest]}", arms, above)
+        else:
+            above = unit.strip() or above
+            yield unit, None
+
+
+def _settled(text: str, choose: Callable[[Block], list[Arm]]) -> str:
     document = header.parse(text)
     body, at_top = [], document.has_header
-    for unit in split_units(document.body):
-        arms = arms_of(unit)
-        chosen = _chosen(arms, keep)
+    for unit, block in _units(document.body):
+        arms, chosen = (block.arms, choose(block)) if block else ([], [])
         at_top = at_top and (bool(arms) or not unit.strip())
         if chosen and at_top and (field := _disputed_field(document, arms)):
             # The first choice becomes the header's value. Any other stays readable in the body.

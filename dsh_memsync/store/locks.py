@@ -63,9 +63,11 @@ def sync_lock(
     return _hold_in(folder, "sync", waiting)
 
 
-def job_lock(folder: Folder, waiting: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def job_lock(folder: Folder, waiting: Callable[[], None]) -> Iterator[None]:
     """Covers one distillation or compaction. Only another of those waits for it."""
-    return _hold_in(folder, "job", waiting)
+    with _hold_in(folder, "job", waiting), _signed(folder.state, "job"):
+        yield
 
 
 @contextlib.contextmanager
@@ -135,6 +137,10 @@ def run_pid(state: Path) -> int | None:
 
 def model_pid(state: Path) -> int | None:
     return _holder(state, "model")
+
+
+def job_pid(state: Path) -> int | None:
+    return _holder(state, "job")
 
 
 def lost_lock(state: Path, name: Literal["daemon", "model"]) -> bool:

@@ -23,6 +23,10 @@ def new_topic(name: str, description: str, kind: str, now: datetime) -> str:
     return with_keys(header.parse(""), values).render()
 
 
+def description_from(body: str) -> str:
+    return header.one_line(body.strip().partition("\n")[0].lstrip("-#* "))[:80]
+
+
 def with_keys(topic: header.Document, keys: Mapping[str, str]) -> header.Document:
     for key, value in keys.items():
         topic = topic.with_value(key, value, quoted=bool(re.search(r"""[:#]|^["']""", value)))

@@ -12,13 +12,6 @@ def name_key(path: str) -> str:
     return unicodedata.normalize("NFC", path).casefold()
 
 
-def clashing(paths: Iterable[str]) -> list[list[str]]:
-    groups: dict[str, list[str]] = {}
-    for path in sorted(paths):
-        groups.setdefault(name_key(path), []).append(path)
-    return [group for group in groups.values() if len(group) > 1]
-
-
 def crowded_out(arriving: Collection[str], present: Iterable[str]) -> dict[str, str]:
     """For a disk that ignores case: each arriving file whose name is taken, and why it cannot be written."""
     owners = {name_key(path): path for path in present}

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dsh_memsync.errors import ConflictError, MemsyncError, OfflineError, PausedError, StoppedError
+from dsh_memsync.errors import (
+    ConflictError,
+    MemsyncError,
+    OfflineError,
+    PausedError,
+    RewrittenError,
+    StoppedError,
+)
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.state import read_record, write_record
 
@@ -32,6 +39,7 @@ class Health:
     """Only a cycle that reaches the remote can show that this trouble is over."""
     failures: int = 0
     """In a row. The count stops once it shows lasting trouble, so that retries write nothing."""
+    is_rewritten: bool = False
 
     @property
     def keeps_failing(self) -> bool:
@@ -69,9 +77,8 @@ def record_failure(folder: Folder, error: MemsyncError, *, needs_remote: bool) -
     before = read_health(folder)
     with contextlib.suppress(OSError):  # a full disk must not hide the error itself
         failures = min(before.failures + 1, _LASTING)
-        _update(
-            folder, before, Health(before.last_sync, trouble, str(error), conflicts, needs_remote, failures)
-        )
+        after = Health(before.last_sync, trouble, str(error), conflicts, needs_remote, failures)
+        _update(folder, before, replace(after, is_rewritten=isinstance(error, RewrittenError)))
 
 
 def _update(folder: Folder, before: Health, after: Health) -> None:

@@ -1,8 +1,9 @@
 """Reads commits and trees, and builds new commits. Nothing here touches the folder, a ref or the index."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 
 from dsh_memsync.config import Config
 from dsh_memsync.errors import GitError
@@ -142,17 +143,29 @@ class History:
                 current = changes.setdefault(field.decode().strip(), [])
         return changes
 
-    def last_seen(self, tip: str | None) -> dict[str, datetime]:
-        """When each device last committed, by its own clock."""
-        if tip is None:
-            return {}
-        line = "--format=%at %(trailers:key=Device,valueonly,separator=%x1f)"
-        seen: dict[str, int] = {}
-        for row in self._git.run("rev-list", "--no-commit-header", line, tip, "--").out.splitlines():
+    def _stamps(self, tip: str | None, *limits: str) -> Iterator[tuple[int, str, str]]:
+        """Each commit's time by its own clock, its author, and its device if it names one. Newest first."""
+        line = "--format=%at %an%x1f%(trailers:key=Device,valueonly,separator=%x1f)"
+        out = self._git.run("rev-list", "--no-commit-header", line, *limits, tip, "--").out if tip else b""
+        for row in out.splitlines():
             moment, _, names = row.decode(errors="replace").partition(" ")
-            if names and moment.isdigit():
-                seen.setdefault(names.rpartition("\x1f")[2], int(moment))
+            if moment.isdigit():
+                yield int(moment), names.partition("\x1f")[0], names.rpartition("\x1f")[2]
+
+    def last_seen(self, tip: str | None) -> dict[str, datetime]:
+        """When each device last committed."""
+        seen: dict[str, int] = {}
+        for moment, _, device in self._stamps(tip):
+            if device:
+                seen.setdefault(device, moment)
         return {name: datetime.fromtimestamp(moment).astimezone() for name, moment in seen.items()}
+
+    def activity(self, tip: str | None, since: datetime) -> Counter[tuple[date, str]]:
+        """The commits of each day and device. Another tool's count under their author."""
+        return Counter(
+            (datetime.fromtimestamp(moment).astimezone().date(), device or author)
+            for moment, author, device in self._stamps(tip, f"--max-age={int(since.timestamp())}")
+        )
 
     def message(self, tool: str, text: str | None = None) -> bytes:
         subject = (text or "").strip() or self._config.commit_message.replace("{tool}", tool)

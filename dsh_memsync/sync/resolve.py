@@ -45,11 +45,15 @@ def path_in(folder: Folder, typed: str) -> str:
     return path
 
 
-def keep_version(folder: Folder, path: str, device: str) -> None:
+def keep_version(folder: Folder, path: str, device: str, block: str | None = None) -> None:
+    """In each conflict block of the file, or in the one with that id."""
     with editing(folder, "resolve", is_new_text=False) as edit:
         text = edit.read(path)
         try:
-            edit.write(path, conflicts.settle(text or "", device))
+            if block is None:
+                edit.write(path, conflicts.settle(text or "", device))
+            else:
+                edit.write(path, conflicts.settle_block(text or "", block, device))
         except UsageError as error:
             why = "there is no such file" if text is None else error
             raise UsageError(f"Cannot settle {path}: {why}. Run `dsh-memsync resolve` for a list.") from None

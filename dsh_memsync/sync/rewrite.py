@@ -8,7 +8,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from dsh_memsync.errors import StoppedError, name_some
+from dsh_memsync.errors import RewrittenError, name_some
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import is_drop_name
@@ -122,11 +122,11 @@ def _vanishing(folder: Folder, purged: Mapping[str, set[bytes]]) -> dict[str, by
     }
 
 
-def _stopped(clone: Clone, paths: Sequence[str]) -> StoppedError:
+def _stopped(clone: Clone, paths: Sequence[str]) -> RewrittenError:
     republish = "`dsh-memsync resolve --republish`" + (
         "" if clone.config.writes_everything else " on a primary"
     )
-    return StoppedError(
+    return RewrittenError(
         f"The remote's history was rewritten, and it no longer has text of {name_some(list(paths))}. If that "
         "was purged on purpose, run `dsh-memsync resolve --accept-remote`, which moves it to .trash/. If the "
         f"server lost it, run {republish}. Edits are still committed."

@@ -2,7 +2,7 @@
 
 import enum
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,17 +17,15 @@ from dsh_memsync.store.ledger import job_troubles
 from dsh_memsync.store.locks import daemon_pid, write_lock
 from dsh_memsync.store.notices import read_notices
 from dsh_memsync.store.presence import make_state, require_here
-from dsh_memsync.store.scope import Scope, is_never, scope_of
+from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.survey import blocks_and_problems, drops_in
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.checkout import is_interrupted
-from dsh_memsync.sync.clashes import clashing
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.decisions import held_files
+from dsh_memsync.sync.decisions import Hold, held_files, kinds_of_hold
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.health import Health, Trouble, read_health
-from dsh_memsync.sync.merge import is_beside
-from dsh_memsync.sync.objects import Entry
+from dsh_memsync.sync.oddities import OddNames
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.repairs import recent_repairs
 from dsh_memsync.sync.scan import Scan
@@ -63,6 +61,8 @@ class Status:
     inbox: int = 0
     blocks: list[str] = field(default_factory=list)
     held: dict[str, str] = field(default_factory=dict)
+    holds: dict[str, Hold] = field(default_factory=dict)
+    """The kind of each that `resolve` or a setting can release."""
     warnings: list[str] = field(default_factory=list)
     devices: dict[str, str] = field(default_factory=dict)
 
@@ -110,8 +110,8 @@ class Status:
         }
 
 
-def read_status(config: Config) -> Status:
-    """Makes no network call, and does not create the folder."""
+def read_status(config: Config, names: OddNames | None = None) -> Status:
+    """Makes no network call, and does not create the folder. A process that asks often keeps `names`."""
     folder = Folder(config)
     remote = redact(config.remote) if config.remote and config.uses_git else None
     status = Status(config, read_health(folder), remote, config.branch, warnings=list(config.warnings))
@@ -121,7 +121,7 @@ def read_status(config: Config) -> Status:
             require_repository(folder)
             status.warnings.append(f"{folder.root} is not set up yet. Run `dsh-memsync init`.")
         if folder.root.is_dir():
-            _inspect(status, folder)
+            _inspect(status, folder, names or OddNames())
     except PausedError as error:
         status.paused = str(error)
     except (MemsyncError, OSError) as error:
@@ -129,7 +129,7 @@ def read_status(config: Config) -> Status:
     return status
 
 
-def _inspect(status: Status, folder: Folder) -> None:
+def _inspect(status: Status, folder: Folder, names: OddNames) -> None:
     config = folder.config
     status.daemon = daemon_pid(make_state(folder))
     status.warnings += recent_repairs(folder.state) + (read_notices(folder.state) if status.daemon else [])
@@ -145,7 +145,7 @@ def _inspect(status: Status, folder: Folder) -> None:
         if clone and config.uses_git:
             _add_changes(status, clone, drops)
     if clone and config.uses_git:
-        _add_history(status, clone)
+        _add_history(status, clone, names)
     elif not config.uses_git and (config.remote or (clone and clone.origin)):
         status.warnings.append(
             "backend is local, so nothing syncs although this folder has a remote. "
@@ -160,12 +160,13 @@ def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> No
         if is_interrupted(clone.folder) or (clone.shared and not clone.head):
             status.is_midway = True
             return
-        found, _ = guarded_scan(clone, pending_writes(clone.folder).values())
+        found, holds = guarded_scan(clone, pending_writes(clone.folder).values())
     except PausedError as error:
         status.paused = str(error)
         return
     status.uncommitted = len(found.edits)
     status.held = held_files(clone.folder, found)
+    status.holds = kinds_of_hold(clone.folder, found, holds)
     status.warnings += found.warnings
     if found.outside:
         status.warnings.append(
@@ -182,7 +183,7 @@ def _ignored_drops(clone: Clone, found: Scan, drops: Mapping[str, bytes]) -> lis
     return [f"{name_some(ignored)} cannot sync: a .gitignore covers it. Remove that line."] if ignored else []
 
 
-def _add_history(status: Status, clone: Clone) -> None:
+def _add_history(status: Status, clone: Clone, names: OddNames) -> None:
     history, url = clone.history, remote_url(clone.config, clone.origin)
     status.remote, status.branch = redact(url) if url else None, clone.branch or None
     status.has_met_remote = url == clone.origin and bool(clone.fetched or status.health.last_sync)
@@ -190,25 +191,7 @@ def _add_history(status: Status, clone: Clone) -> None:
         base = history.merge_base(clone.head, clone.fetched)
         status.ahead, status.behind = history.count(base, clone.head), history.count(base, clone.fetched)
     status.devices = {name: format_date(moment) for name, moment in history.last_seen(clone.head).items()}
-    status.warnings += _odd_names(history.files(clone.head))
-
-
-def _odd_names(files: Mapping[str, Entry]) -> Iterator[str]:
-    if extra := sorted(filter(is_beside, files)):
-        yield (
-            f"Two devices changed a file that cannot be merged, so one version is in {name_some(extra)}. "
-            "Keep the one that you want, and delete the other."
-        )
-    for group in clashing(files):
-        yield (
-            f"{' and '.join(group)} differ only in letter case or Unicode form, so Windows and macOS can "
-            "hold just one. Rename one."
-        )
-    if strays := sorted(path for path, entry in files.items() if not entry.is_file or is_never(path)):
-        yield (
-            f"The repository holds {name_some(strays)}: a symlink, a submodule or a path that never syncs is "
-            "not written here. Remove it with plain git."
-        )
+    status.warnings += names.warnings(clone)
 
 
 def _waiting_drops(folder: Folder, drops: Mapping[str, bytes]) -> list[str]:

@@ -8,18 +8,13 @@ from typing import Any
 from dsh_memsync.agent.dsh.plugins import Plugin, read_json
 from dsh_memsync.config import Config
 from dsh_memsync.config.edit import check_values, given_values
-from dsh_memsync.config.keys import BLOCKS, KEYS
+from dsh_memsync.config.keys import BLOCKS, DSH_MM_NAMES, KEYS
 from dsh_memsync.config.values import known_name
 from dsh_memsync.errors import ConfigError
 from dsh_memsync.spelling import fold
 
 # With no configuration of our own, we must not use another folder than theirs, or push what they would not.
 _GUARDS = ("dir", "role", "readOnly", "backend", "autoPush")
-_RENAMED = {
-    "compact.provider": "model.provider",
-    "compact.model": "model.name",
-    "capture.idleMinutes": "distill.idleMinutes",
-}
 _RUN_STATE = ("version", "lastRunAt", "lastResult", "lastDistill")
 
 
@@ -37,7 +32,7 @@ def _saved_by_dsh_mm(home: Path) -> Iterator[tuple[str, Any]]:
         for name, setting in inner.items():
             dotted = f"{key}.{name}".rstrip(".")
             if (name or key) not in _RUN_STATE:
-                yield _RENAMED.get(dotted, dotted), setting
+                yield DSH_MM_NAMES.get(dotted, dotted), setting
 
 
 def _offers(home: Path, plugins: Sequence[Plugin]) -> Iterator[tuple[str, str, Any]]:

@@ -39,7 +39,7 @@ def call_tool(access: Access, name: str, arguments: object) -> Result:
     tool, config = TOOLS[name], access.config
     if not tool.effect.is_allowed(config) and not tool.lesser:
         raise RoleError(f"{name} is not offered here. {why_not_writable(config)}")
-    checked = tool.checked(arguments)
+    checked = tool.signature.checked(arguments)
     if tool.effect is not Effect.SYNCS:
         require_here(access.folder)
         adopt(access.folder)

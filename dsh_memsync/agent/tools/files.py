@@ -88,8 +88,7 @@ def _topic_text(path: str, kind: str, old: str | None, content: str, *, append: 
     """Keys in a header at the top of `content` are set in the topic's own."""
     given, now = header.parse(content), local_now()
     body = notes.clean_body(given.body)
-    first_line = header.one_line(body.partition("\n")[0].lstrip("-#* "))[:80]
-    topic = header.parse(old or topics.new_topic(stem_of(path), first_line, kind, now))
+    topic = header.parse(old or topics.new_topic(stem_of(path), topics.description_from(body), kind, now))
     if len(given.fields) > _MOST_KEYS:
         raise UsageError(f"The header at the top of content can have at most {_MOST_KEYS} keys.")
     keys = {f.key: f.value for f in given.fields if f.key and f.value != topic.value(f.key)}

@@ -8,8 +8,8 @@ from dsh_memsync.agent.tools.tool import COUNT, NAME, QUERY, Result, Tool
 from dsh_memsync.errors import NotFoundError
 from dsh_memsync.search.entries import Entry, Kind
 from dsh_memsync.search.lookup import find
-from dsh_memsync.search.rank import rank, terms_for
-from dsh_memsync.search.tables import Tables
+from dsh_memsync.search.rank import best_entries
+from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.spelling import count
 from dsh_memsync.store import notebook, notes
 from dsh_memsync.store.editing import read_text
@@ -23,9 +23,7 @@ def _search(access: Access, query: str, limit: int = 8, tag: str = "") -> Result
     def ranked(tables: Tables) -> tuple[list[Entry], list[str]]:
         if not query.strip():
             return tables.newest_notes(limit, tag)[0], []
-        terms = terms_for(tables, query)
-        best = [tables.entry(number) for number, _ in rank(tables, terms, limit, tag)]
-        return best, [term.text for term in terms]
+        return best_entries(tables, query, limit, Filter(tag))
 
     entries, terms = access.ask(ranked)
     hits = [with_snippet(access.folder, entry, terms) for entry in entries]
@@ -57,7 +55,7 @@ def _list(access: Access, limit: int = 20, tag: str = "") -> Result:
 
 def _stats(access: Access) -> Result:
     config = access.config
-    totals, tags = access.ask(lambda tables: (tables.totals(), tables.note_tags()))
+    totals, tags = access.ask(lambda tables: (tables.totals(), tables.tags(Kind.NOTE)))
     core = notes.decode(access.folder.read_bytes(config.memory_file) or b"") or ""
     data = {
         "notes": totals[Kind.NOTE][0],

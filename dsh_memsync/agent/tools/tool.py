@@ -1,6 +1,5 @@
-"""What a tool is, and the check of a call against its schema."""
+"""What a tool is."""
 
-import copy
 import enum
 import functools
 import json
@@ -8,13 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import fastjsonschema
-
+from dsh_memsync.agent.tools.signature import Schema, Signature
 from dsh_memsync.config import Config
 from dsh_memsync.errors import UsageError
-from dsh_memsync.store.notes import MAX_TAGS, MAX_TEXT_BYTES, MAX_TITLE
-
-Schema = Mapping[str, Any]
+from dsh_memsync.store.notes import MAX_TAGS, MAX_TITLE
 
 TEXT: Schema = {"type": "string"}
 NAME: Schema = {"type": "string", "maxLength": 1000}
@@ -77,60 +73,12 @@ class Tool:
     lesser: "Tool | None" = None
     """What is offered under this name to a device that may not have this tool."""
 
-    @property
-    def schema(self) -> dict[str, Any]:
-        properties = copy.deepcopy(self.arguments)  # the caller may change it
-        required = {"required": list(self.required)} if self.required else {}
-        return {"type": "object", "properties": properties, **required, "additionalProperties": False}
-
-    @property
-    def signature(self) -> str:
-        return ", ".join(name + "?" * (name not in self.required) for name in self.arguments)
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return Signature(self.name, self.arguments, self.required)
 
     def as_json(self) -> dict[str, Any]:
-        return {"name": self.name, "description": self.description, "parameters": self.schema}
-
-    @functools.cached_property
-    def _validate(self) -> Callable[[object], Any]:
-        validate: Callable[[object], Any] = fastjsonschema.compile(self.schema)
-        return validate
-
-    def checked(self, arguments: object) -> dict[str, Any]:
-        if isinstance(arguments, dict):
-            # Models send null for an optional argument that they leave out.
-            arguments = {key: value for key, value in arguments.items() if value is not None}
-        try:
-            valid: dict[str, Any] = self._validate(arguments)
-        except fastjsonschema.JsonSchemaValueException as error:
-            takes = self.signature or "nothing"
-            raise UsageError(f"{self.name}: {_problem(error)}. It takes: {takes}.") from None
-        return {name: _storable(name, value) for name, value in valid.items()}
-
-
-def _problem(error: Any) -> str:
-    name = error.name.removeprefix("data.")
-    if error.rule in ("maxLength", "maxItems"):
-        unit = "characters" if error.rule == "maxLength" else "items"
-        return f"{name} has {len(error.value)} {unit}, and the limit is {error.rule_definition}"
-    return str(error.message[:300].removeprefix("data.").replace("data must", "the arguments must", 1))
-
-
-def _storable(name: str, value: Any) -> Any:
-    """What a schema cannot say. A query is not stored, so it may hold anything."""
-    if isinstance(value, list):
-        return [_storable(name, item) for item in value]
-    if isinstance(value, float):
-        return int(value)
-    if not isinstance(value, str):
-        return value
-    data = value[: MAX_TEXT_BYTES + 1].encode(errors="replace")
-    if name == "query":
-        return data.decode()
-    if len(data) > MAX_TEXT_BYTES:
-        raise UsageError(f"{name} is over the limit of 1 MB. Split it in two.")
-    if "\0" in value or data.decode() != value:
-        raise UsageError(f"{name} is not UTF-8 text: it holds a NUL or a broken character.")
-    return value
+        return {"name": self.name, "description": self.description, "parameters": self.signature.schema}
 
 
 def filled(name: str, text: str) -> str:

@@ -1,0 +1,1 @@
+"""The web page: its routes, and the static files that call them."""

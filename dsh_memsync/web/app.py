@@ -1,0 +1,120 @@
+"""From an HTTP request to a route or a static file, and from a result or a failure back."""
+
+import json
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, NoReturn
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from dsh_memsync import errors
+from dsh_memsync.daemon.control import OutOfTime
+from dsh_memsync.web.guard import HEADERS, MAX_BODY_BYTES, Guard, RefusedError
+from dsh_memsync.web.routes import PREFIX, ROUTES
+from dsh_memsync.web.routes.route import Route
+from dsh_memsync.web.site import Site
+
+STATIC = Path(__file__).with_name("static")
+
+# Not `mimetypes`: the Windows registry can call a script plain text, which a browser then refuses to run.
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".json": "application/json",
+    ".svg": "image/svg+xml",
+}
+_STATUSES = {
+    errors.UsageError: HTTPStatus.BAD_REQUEST,
+    errors.SecretError: HTTPStatus.BAD_REQUEST,
+    errors.RoleError: HTTPStatus.FORBIDDEN,
+    errors.NotFoundError: HTTPStatus.NOT_FOUND,
+    errors.DecisionError: HTTPStatus.CONFLICT,
+    errors.OfflineError: HTTPStatus.BAD_GATEWAY,
+    errors.BusyError: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+
+
+def build_app(site: Site, guard: Guard) -> ASGIApp:
+    files = {f"/{file.relative_to(STATIC).as_posix()}": file for file in STATIC.rglob("*.*")}
+    files = {path: file for path, file in files.items() if file.suffix in _TYPES}
+    files["/"] = files.pop("/index.html")
+
+    async def answer(request: Request) -> Response:
+        path = request.scope["path"]
+        link_token = request.query_params.get("token", "") if path == "/" else ""
+        guard.admit(request.headers, request.cookies, link_token)
+        if request.method != "GET" or path not in files:
+            route = _route(request.method, path)
+            given = await _body(request) if request.method == "POST" else route.typed(request.query_params)
+            return _json(await run_in_threadpool(_call, route, site, given))
+        response = Response(files[path].read_bytes(), media_type=_TYPES[files[path].suffix])
+        if guard.is_token(link_token):
+            response.set_cookie(guard.cookie, guard.token, httponly=True, samesite="strict")
+        return response
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await answer(Request(scope, receive))
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            response = _failure(errors.explain(error))
+        response.headers.update(HEADERS)
+        await response(scope, receive, send)
+
+    return app
+
+
+def _route(method: str, path: str) -> Route:
+    methods: dict[str, Route] = {route.method: route for route in ROUTES if PREFIX + route.name == path}
+    if not methods:
+        raise errors.NotFoundError("There is no such route.")
+    if method not in methods:
+        raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, f"This route takes {' or '.join(methods)}.")
+    return methods[method]
+
+
+async def _body(request: Request) -> object:
+    declared, data = int(request.headers.get("content-length", 0)), bytearray()
+    if declared <= MAX_BODY_BYTES:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > MAX_BODY_BYTES:
+                break
+    if max(declared, len(data)) > MAX_BODY_BYTES:
+        raise RefusedError(
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "A request holds at most 2 MB. Nothing was saved. Split it."
+        )
+    try:
+        return json.loads(data, parse_constant=_no_constant) if data.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise errors.UsageError(f"The body is not valid JSON: {error}.") from None
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is no number")
+
+
+def _call(route: Route, site: Site, given: object) -> Any:
+    try:
+        return route.call(site, given)
+    except OutOfTime:
+        raise errors.BusyError("The page is closing, so this was left for the next sync.") from None
+
+
+def _json(value: Any, status: HTTPStatus = HTTPStatus.OK) -> Response:
+    """A file name that is not UTF-8 gets question marks."""
+    data = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return Response(data, status, media_type="application/json; charset=utf-8")
+
+
+def _failure(error: errors.MemsyncError) -> Response:
+    usual = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    status = (
+        error.status if isinstance(error, RefusedError) else next(usual, HTTPStatus.INTERNAL_SERVER_ERROR)
+    )
+    return _json({"error": str(error)}, status)

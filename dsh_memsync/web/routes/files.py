@@ -1,0 +1,90 @@
+"""Whole files, and how this device would show a text: `file`, `delete`, `preview`, `budget` and `prompt`."""
+
+from dsh_memsync.agent.prompt import build_prompt
+from dsh_memsync.agent.tools.tool import NAME, TEXT
+from dsh_memsync.config import Config
+from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.search.entries import kind_of
+from dsh_memsync.store import budget, conflicts, header
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.editing import decoded, editing
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.web import markup, places
+from dsh_memsync.web.guard import MAX_BODY_BYTES
+from dsh_memsync.web.routes.route import Json, Route
+from dsh_memsync.web.saving import TOOL, Saved, save, spelled_like
+from dsh_memsync.web.site import Site
+
+
+def read_to_edit(folder: Folder, path: str) -> str | None:
+    """A file that could not be saved again is refused, and never cut."""
+    content = folder.read(path, MAX_BODY_BYTES + 1)
+    if content and content.size > MAX_BODY_BYTES:
+        raise UsageError(f"{folder.root / path} is over 2 MB. Open it in a text editor.")
+    return decoded(folder, path, content.data if content else None)
+
+
+def require_text(folder: Folder, path: str) -> str:
+    if (text := read_to_edit(folder, path)) is None:
+        raise NotFoundError(f"There is no file {path} in the memory.")
+    return text
+
+
+def file_json(site: Site, path: str, text: str | None) -> Json:
+    shown = {"text": (text or "").removeprefix(header.BOM), "bytes": len((text or "").encode())}
+    return {"path": path, **shown, "revision": site.revisions.remember(text)}
+
+
+def merge_json(site: Site, saved: Saved) -> Json:
+    merge = {"merged": saved.text != saved.sent, "conflict": conflicts.has_block(saved.text)}
+    return merge | {"sentRevision": site.revisions.remember(saved.sent)}
+
+
+def budget_json(config: Config, path: str, text: str) -> Json:
+    shown, (characters, size) = budget.visible(config, path, text), budget.limits(config, path)
+    measures = (("characters", len(shown), characters), ("bytes", len(shown.encode()), size))
+    return {
+        "budget": [{"unit": unit, "used": used, "limit": limit} for unit, used, limit in measures if limit],
+        "truncated": bool(budget.over_budget(config, path, text)),
+    }
+
+
+def _read(site: Site, path: str) -> Json:
+    path = places.viewable(site.folder, path)
+    return file_json(site, path, require_text(site.folder, path))
+
+
+def _write(site: Site, path: str, content: str, revision: str | None = None) -> Json:
+    saved = save(site, places.editable(site.folder, path), revision, lambda old: spelled_like(old, content))
+    return file_json(site, saved.path, saved.text) | merge_json(site, saved)
+
+
+def _delete(site: Site, path: str) -> Json:
+    if kind_of(path := places.editable(site.folder, path)) not in places.FILED:
+        raise UsageError("Only files in notes/ and topics/ can be deleted.")
+    with editing(site.folder, TOOL) as edit:
+        return {"id": edit.trash(path, local_now()).split("/")[1], "path": path}
+
+
+def _preview(site: Site, content: str) -> Json:
+    return {"steps": markup.steps_of(content), "truncated": len(content) > markup.MOST_CHARACTERS}
+
+
+def _budget(site: Site, path: str, content: str) -> Json:
+    return budget_json(site.config, path, content)
+
+
+def _prompt(site: Site) -> Json:
+    return {"text": build_prompt(site.access).render()}
+
+
+ROUTES = (
+    Route("GET", "file", _read, {"path": NAME}, ("path",)),
+    Route("POST", "file", _write, {"path": NAME, "content": TEXT, "revision": NAME}, ("path", "content")),
+    Route("POST", "delete", _delete, {"path": NAME}, ("path",)),
+    Route("POST", "preview", _preview, {"content": TEXT}, ("content",), needs_folder=False),
+    Route(
+        "POST", "budget", _budget, {"path": NAME, "content": TEXT}, ("path", "content"), needs_folder=False
+    ),
+    Route("GET", "prompt", _prompt),
+)

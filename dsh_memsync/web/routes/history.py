@@ -1,0 +1,38 @@
+"""`history`: the commits, of the memory or of one file, and bringing a version back."""
+
+from dsh_memsync.agent.tools.history import changes, restore_version
+from dsh_memsync.agent.tools.tool import NAME
+from dsh_memsync.errors import NotFoundError
+from dsh_memsync.web import places
+from dsh_memsync.web.routes.route import PAGING, Json, Route
+from dsh_memsync.web.site import Site
+
+_MOST_PATHS = 20
+
+
+def _list(site: Site, path: str = "", offset: int = 0, limit: int = 10) -> Json:
+    path = places.viewable(site.folder, path) if path else ""
+    try:
+        commits = changes(site.access, limit + 1, path, with_lines=bool(path), skip=offset).data
+    except NotFoundError:  # it is not committed yet
+        commits = []
+    items = [
+        commit
+        | {name: commit[name][:_MOST_PATHS] for name in ("paths", "deleted")}
+        | {"files": len(commit["paths"])}
+        for commit in commits[:limit]
+    ]
+    return {"items": items, "more": len(commits) > limit}
+
+
+def _restore(site: Site, path: str, commit: str) -> Json:
+    done = restore_version(site.access, places.editable(site.folder, path), commit)
+    return {"path": done.version.path, "changed": done.changed, "trash": done.trash}
+
+
+_COMMIT = {"type": "string", "pattern": "^[0-9a-f]{4,64}$"}
+
+ROUTES = (
+    Route("GET", "history", _list, {"path": NAME, **PAGING}),
+    Route("POST", "history", _restore, {"path": NAME, "commit": _COMMIT}, ("path", "commit")),
+)

@@ -1,0 +1,45 @@
+"""`distill` and `compact`."""
+
+import functools
+import time
+from dataclasses import asdict
+
+from dsh_memsync.curation.choice import why_no_model
+from dsh_memsync.curation.requests import closed_at
+from dsh_memsync.curation.triggers import Situation, next_run
+from dsh_memsync.store.ledger import Job, read_ledger
+from dsh_memsync.store.locks import model_pid
+from dsh_memsync.store.transcripts import waiting_transcripts
+from dsh_memsync.web.routes.route import Json, Route, milliseconds
+from dsh_memsync.web.site import Site
+
+
+def job_json(site: Site, job: Job) -> Json:
+    folder = site.folder
+    ledger, report = read_ledger(folder), site.jobs.last_report(folder, job)
+    situation = Situation(
+        time.time(), ledger, waiting_transcripts(folder), closed_at(folder), has_model=True, is_start=False
+    )
+    return {
+        "running": site.jobs.is_running(folder),
+        "lastRunAt": milliseconds(ledger.runs[job].ended),
+        "nextRunAt": milliseconds(next_run(folder.config, situation, job)),
+        "lastResult": asdict(report) if report else None,
+    }
+
+
+def model_json(site: Site) -> Json:
+    folder = site.folder
+    ledger = read_ledger(folder)
+    lack = None if model_pid(folder.state) else why_no_model(folder.config, None)
+    return {"missing": lack, "calls": ledger.calls, "tokens": ledger.tokens}
+
+
+def _start(site: Site, job: Job) -> Json:
+    return {"started": site.jobs.start(site.folder, job), "running": True}
+
+
+ROUTES = (
+    *(Route("GET", job, functools.partial(job_json, job=job)) for job in Job),
+    *(Route("POST", job, functools.partial(_start, job=job)) for job in Job),
+)

@@ -1,0 +1,62 @@
+"""`backup` and `trash`."""
+
+import posixpath
+
+from dsh_memsync.agent.tools.tool import NAME, one_of
+from dsh_memsync.store.backups import Backup, create_backup, delete_backup, find_backup, list_backups
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.restoring import restore_backup, restore_trashed
+from dsh_memsync.store.trash import Trashed, find_trashed, list_trash, purge
+from dsh_memsync.web.routes.route import NUMBER, Json, Route, milliseconds, needed
+from dsh_memsync.web.site import Site
+
+
+def backup_json(backup: Backup) -> Json:
+    return backup.as_json() | {"at": milliseconds(backup.at), "complete": backup.is_complete}
+
+
+def trashed_json(item: Trashed) -> Json:
+    return item.as_json() | {"name": posixpath.basename(item.path), "deletedAt": milliseconds(item.at)}
+
+
+def _backups(site: Site) -> Json:
+    return {"items": [backup_json(backup) for backup in list_backups(site.folder)]}
+
+
+def _backup(site: Site, action: str = "create", id: str = "") -> Json:
+    folder, progress = site.folder, site.pulse.progress
+    if action == "create":
+        return {"backup": backup_json(create_backup(folder, local_now(), progress))}
+    backup = find_backup(folder, needed("id", id))
+    if action == "delete":
+        delete_backup(folder, backup)
+        return {}
+    done = restore_backup(folder, backup, local_now(), progress)
+    return {
+        "restored": done.written,
+        "trashed": done.trashed,
+        "backup": done.before and backup_json(done.before),
+    }
+
+
+def _trashed(site: Site, offset: int = 0, limit: int | None = None) -> Json:
+    items = list_trash(site.folder)
+    return {"items": [trashed_json(item) for item in items[offset:][:limit]], "total": len(items)}
+
+
+def _trash(site: Site, action: str = "restore", id: str = "", path: str = "") -> Json:
+    folder = site.folder
+    items = list_trash(folder) if action == "empty" else find_trashed(folder, needed("id", id), path or None)
+    if action == "restore":
+        paths = restore_trashed(folder, items)
+        return {"path": paths[0], "restored": paths}
+    purge(folder, items)
+    return {"purged": len(items)}
+
+
+ROUTES = (
+    Route("GET", "backup", _backups),
+    Route("POST", "backup", _backup, {"action": one_of("create", "restore", "delete"), "id": NAME}),
+    Route("GET", "trash", _trashed, {"offset": NUMBER, "limit": NUMBER}),
+    Route("POST", "trash", _trash, {"action": one_of("restore", "purge", "empty"), "id": NAME, "path": NAME}),
+)

@@ -1,0 +1,116 @@
+"""One note, topic or notebook line: `note`, `topic` and `notebook`."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from dsh_memsync.agent.tools import call_tool
+from dsh_memsync.agent.tools.tool import NAME, TAGS, TEXT, TITLE, filled, one_of
+from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.search.entries import Kind, id_of, kind_of, line_id
+from dsh_memsync.store import conflicts, header, notebook, notes, topics
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.editing import editing, read_text
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.names import numbered, slug
+from dsh_memsync.store.scope import NOTEBOOK
+from dsh_memsync.sync.merge import twins
+from dsh_memsync.web import places
+from dsh_memsync.web.forms import form_of, with_form
+from dsh_memsync.web.routes.files import merge_json, require_text
+from dsh_memsync.web.routes.route import Json, Route, needed
+from dsh_memsync.web.saving import TOOL, save
+from dsh_memsync.web.site import Site
+
+
+def _note_json(site: Site, path: str, text: str) -> Json:
+    about = {"id": id_of(path), "path": path, "kind": kind_of(path), "conflict": conflicts.has_block(text)}
+    return about | asdict(form_of(path, text)) | {"revision": site.revisions.remember(text)}
+
+
+def _read(site: Site, path: str) -> Json:
+    """It follows a note into the archive, and out of it."""
+    folder = site.folder
+    path = places.viewable(folder, path)
+    path = places.viewable(folder, next(filter(folder.exists, (path, *twins(path))), path))
+    return _note_json(site, path, require_text(folder, path))
+
+
+def _update(site: Site, path: str, revision: str | None, fields: dict[str, Any]) -> Json:
+    if kind_of(path) not in places.FILED:
+        raise UsageError(f"{path} is no note and no topic. Save it through the route file.")
+    if revision is None:
+        require_text(site.folder, path)
+    filled("title", fields.get("title", "unchanged"))
+    fields |= {"tags": tuple(fields["tags"])} if "tags" in fields else {}
+
+    def change(text: str) -> str:
+        return with_form(path, text, replace(form_of(path, text), **fields), local_now())
+
+    saved = save(site, path, revision, change)
+    return _note_json(site, saved.path, saved.text) | merge_json(site, saved)
+
+
+def _change(site: Site, action: str, path: str = "", revision: str | None = None, **fields: Any) -> Json:
+    if action in ("create", "drop"):
+        tool = "memory_write" if action == "create" else "memory_inbox"
+        return dict(call_tool(site.access, tool, fields).data)
+    path = places.editable(site.folder, needed("path", path))
+    if action == "update":
+        return _update(site, path, revision, fields)
+    if not site.folder.exists(path):  # or the tool would take a note with a name like it
+        raise NotFoundError(f"There is no file {path} in the memory.")
+    return dict(call_tool(site.access, "memory_forget", {"id": path, "mode": action}).data)
+
+
+def _topic(site: Site, name: str, type: str = "note", description: str = "", body: str = "") -> Json:
+    if not any(map(str.isalnum, name)):
+        raise UsageError("name needs a letter or a digit.")
+    body, about = notes.clean_body(body), description.strip() or topics.description_from(body)
+    topic = header.parse(topics.new_topic(name, about, type, local_now()))
+    with editing(site.folder, TOOL) as edit:
+        wanted = places.editable(site.folder, f"topics/{slug(name, Kind.TOPIC)}.md")
+        path = next(filter(edit.is_free, numbered(wanted)))
+        edit.write(path, (topic.with_body(body) if body else topic).render())
+    return {"path": path, "type": type}
+
+
+def _notebook(site: Site, action: str, id: str = "", content: str = "", tag: str = "") -> Json:
+    """An update of a line that has gone meanwhile adds the new one."""
+    access, new = site.access, ""
+    if action != "add":
+        needed("id", id)
+    with write_lock(access.folder):
+        if action != "delete":
+            call_tool(access, "note_add", {"content": content, "tag": tag})
+            new = line_id(notebook.new_line(content, tag, ""))
+        lines = notebook.parse(read_text(access.folder, NOTEBOOK) or "")
+        old = {n: line for n, line in lines.items() if action != "add" and line_id(line) == id != new}
+        if action == "delete" and not old:
+            raise NotFoundError("That line is no longer in the notebook.")
+        for number in reversed(old):
+            access.shown_lines[number] = old[number]
+            call_tool(access, "note_delete", {"index": number})
+    return {"id": new or id}
+
+
+_TYPE = one_of(*topics.TYPES)
+_NOTE = {
+    "action": one_of("create", "drop", "update", "archive", "restore"),
+    "path": NAME,
+    "revision": NAME,
+    "title": TITLE,
+    "content": TEXT,
+    "tags": TAGS,
+    "type": _TYPE,
+    "description": NAME,
+}
+_LINE = {"action": one_of("add", "update", "delete"), "id": NAME, "content": TEXT, "tag": TITLE}
+
+ROUTES = (
+    Route("GET", "note", _read, {"path": NAME}, ("path",)),
+    Route("POST", "note", _change, _NOTE, ("action",)),
+    Route(
+        "POST", "topic", _topic, {"name": TITLE, "type": _TYPE, "description": NAME, "body": TEXT}, ("name",)
+    ),
+    Route("POST", "notebook", _notebook, _LINE, ("action",)),
+)

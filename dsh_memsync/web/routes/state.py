@@ -1,0 +1,142 @@
+"""`state`, which has all that dsh-mm's had, and `changes`, which says when to ask for it again."""
+
+import contextlib
+from collections import Counter
+from datetime import datetime, time, timedelta
+
+from dsh_memsync.errors import ConfigError, MemsyncError, explain
+from dsh_memsync.search.entries import Entry, Kind
+from dsh_memsync.search.tables import Filter, Tables
+from dsh_memsync.store import header, topics
+from dsh_memsync.store.backups import list_backups
+from dsh_memsync.store.budget import over_budget
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.editing import read_text
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.ledger import Job
+from dsh_memsync.store.scope import DISTILLED
+from dsh_memsync.store.transcripts import waiting_transcripts
+from dsh_memsync.store.trash import list_trash
+from dsh_memsync.web.routes.files import budget_json, file_json, read_to_edit
+from dsh_memsync.web.routes.jobs import job_json, model_json
+from dsh_memsync.web.routes.keeping import backup_json, trashed_json
+from dsh_memsync.web.routes.route import NUMBER, Json, Route, milliseconds
+from dsh_memsync.web.routes.settings import settings_json
+from dsh_memsync.web.routes.sync import status_json
+from dsh_memsync.web.site import Site
+from dsh_memsync.web.version import version
+
+_DAYS = 30
+_GROUPS = {kind: folder for folder, kind in topics.OLD_FOLDERS.items()} | {"note": "notes"}
+_UNTYPED = "other"
+
+
+def _core(site: Site, path: str, warnings: list[Json]) -> Json:
+    """One that cannot be read has an `error`, and no revision to save against."""
+    try:
+        text = read_to_edit(site.folder, path)
+    except (MemsyncError, OSError) as error:
+        warnings.append({"code": "unreadable", "text": str(explain(error))})
+        return {"path": path, "text": "", "bytes": 0, "budget": [], "error": str(explain(error))}
+    if warning := over_budget(site.config, path, text or ""):
+        warnings.append({"code": "budget", "text": warning, "path": path})
+    return file_json(site, path, text) | budget_json(site.config, path, text or "")
+
+
+def _settings(site: Site, warnings: list[Json]) -> Json:
+    try:
+        return settings_json(site.source)
+    except ConfigError as error:
+        warnings.append({"code": "settings", "text": f"{error} The last good configuration stays in force."})
+        return {}
+
+
+def _group_of(topic: Entry) -> str:
+    return _GROUPS.get("".join(topic.tags[:1]).casefold(), _UNTYPED)
+
+
+def _topic_json(folder: Folder, entry: Entry) -> Json:
+    topic, modified = header.parse(""), 0.0
+    with contextlib.suppress(MemsyncError, OSError):
+        topic = header.parse(read_text(folder, entry.path) or "")
+        modified = (folder.root / entry.path).stat().st_mtime
+    keys = {key: topic.value(key) for key in ("type", "description", "updated")}
+    return {
+        "path": entry.path,
+        "name": entry.title,
+        **keys,
+        "bytes": entry.size,
+        "mtime": milliseconds(modified),
+    }
+
+
+def _contents(site: Site, limit: int | None, warnings: list[Json]) -> Json:
+    def ask(tables: Tables) -> tuple[dict[Kind, int], list[Entry]]:
+        counts = {kind: total[0] for kind, total in tables.totals().items()}
+        return counts, tables.last_changed(Filter(kind=Kind.TOPIC), "", counts[Kind.TOPIC], 0)[0]
+
+    try:
+        counts, found = site.access.ask(ask)
+    except MemsyncError as error:
+        warnings.append({"code": "index", "text": str(error)})
+        counts, found = dict.fromkeys(Kind, 0), []
+    groups, sizes, folder = (*_GROUPS.values(), _UNTYPED), Counter(map(_group_of, found)), site.folder
+    files = {
+        group: [_topic_json(folder, e) for e in found[:limit] if _group_of(e) == group] for group in groups
+    }
+    return {"counts": counts, "topics": {group: sizes[group] for group in groups}, "topicFiles": files}
+
+
+def _backlog(folder: Folder, limit: int | None) -> Json:
+    waiting = waiting_transcripts(folder)
+    files = [{"name": one.name, "bytes": one.size, "mtime": milliseconds(one.modified)} for one in waiting]
+    archived = sum(1 for _ in folder.files_in(DISTILLED))
+    return {
+        "pending": {"files": len(waiting), "bytes": sum(one.size for one in waiting)},
+        "inbox": {"files": files[:limit], "count": len(waiting), "archived": archived},
+    }
+
+
+def _activity(site: Site) -> list[Json]:
+    first = local_now().date() - timedelta(days=_DAYS - 1)
+    days: dict[object, dict[str, int]] = {first + timedelta(days=number): {} for number in range(_DAYS)}
+    with contextlib.suppress(MemsyncError, OSError):  # the status names the trouble
+        if clone := site.clone():
+            since = datetime.combine(first, time()).astimezone()
+            for (day, device), commits in clone.history.activity(clone.head, since).items():
+                days.get(day, {})[device] = commits
+    return [{"day": str(day), "devices": devices} for day, devices in days.items()]
+
+
+def _state(site: Site, limit: int | None = None) -> Json:
+    config, folder, status = site.config, site.folder, site.status()
+    warnings: list[Json] = [{"code": "status", "text": text} for text in status.warnings]
+    distill, compact = job_json(site, Job.DISTILL), job_json(site, Job.COMPACT)
+    return {
+        "root": str(config.dir),
+        "soul": _core(site, config.soul_file, warnings),
+        "memory": _core(site, config.memory_file, warnings),
+        "settings": _settings(site, warnings),
+        **_contents(site, limit, warnings),
+        **_backlog(folder, limit),
+        "trash": [trashed_json(item) for item in list_trash(folder)[:limit]] if limit != 0 else [],
+        "backups": [backup_json(backup) for backup in list_backups(folder)[:limit]] if limit != 0 else [],
+        "warnings": warnings,
+        **compact,
+        "lastDistill": distill["lastResult"],
+        "jobs": {Job.DISTILL: distill, Job.COMPACT: compact},
+        "model": model_json(site),
+        "sync": status_json(status, limit),
+        "activity": _activity(site),
+    }
+
+
+def _changes(site: Site) -> Json:
+    word = version(site.folder, site.jobs.is_working)
+    return {"version": word, "progress": site.pulse.line, "jobProgress": site.jobs.line}
+
+
+ROUTES = (
+    Route("GET", "state", _state, {"limit": NUMBER}, needs_folder=False),
+    Route("GET", "changes", _changes, needs_folder=False),
+)

@@ -1,0 +1,117 @@
+"""`sync` and `resolve`: the state, what waits for a decision, and the decisions."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from dsh_memsync.agent.tools.tool import NAME, one_of
+from dsh_memsync.errors import MemsyncError
+from dsh_memsync.store import conflicts
+from dsh_memsync.store.editing import read_text
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.sync import resolve
+from dsh_memsync.sync.cycle import sync_once
+from dsh_memsync.sync.decisions import Hold
+from dsh_memsync.sync.request import Request
+from dsh_memsync.sync.rewrite import Choice
+from dsh_memsync.sync.status import State, Status
+from dsh_memsync.web import places
+from dsh_memsync.web.routes.route import NUMBER, Json, Route, needed
+from dsh_memsync.web.site import Site
+
+_REMEDIES = {
+    Hold.SECRET: ("allow",),
+    Hold.PURGED: ("allow",),
+    Hold.VANISHED: ("restore", "delete"),
+    Hold.EDITED: ("send",),
+    Hold.DELETED: ("send",),
+}
+_CYCLES = {
+    "merge": Request(merge=True),
+    "accept-remote": Request(on_rewrite=Choice.ACCEPT_REMOTE),
+    "republish": Request(on_rewrite=Choice.REPUBLISH),
+}
+
+
+def status_json(status: Status, limit: int | None) -> Json:
+    """What `status --json` prints, with its long lists cut to `limit`."""
+    whole = status.as_json()
+    counts = {"conflictCount": len(whole["conflicts"]), "heldCount": len(whole["held"])}
+    cut = {name: whole[name][:limit] for name in ("conflicts", "held")}
+    return whole | cut | counts | {"uncommitted": status.uncommitted}
+
+
+def _remedies_for_the_stop(status: Status) -> list[str]:
+    if status.state is State.CONFLICT:
+        return ["merge"]
+    if status.state is State.PAUSED and status.health.is_rewritten and not status.paused:
+        return ["accept-remote", *["republish"] * status.config.writes_everything]
+    return []
+
+
+def _holds(status: Status, limit: int) -> list[Json]:
+    """A held deletion is one decision, however many files it has."""
+    groups: dict[str, list[str]] = {}
+    for path in sorted(status.held):
+        groups.setdefault("" if status.holds.get(path) is Hold.VANISHED else path, []).append(path)
+    firsts = ((paths, status.holds.get(paths[0])) for paths in list(groups.values())[:limit])
+    return [
+        {"paths": paths[:limit], "count": len(paths), "kind": kind, "reason": status.held[paths[0]]}
+        | {"remedies": _REMEDIES.get(kind, ()) if kind else ()}
+        for paths, kind in firsts
+    ]
+
+
+def _blocks(folder: Folder, paths: list[str]) -> Iterator[Json]:
+    for path in paths:
+        with contextlib.suppress(MemsyncError, OSError):  # it has just changed, and is listed next time
+            can_settle = folder.config.writes_everything and places.is_editable(folder, path)
+            for block in conflicts.blocks_in(read_text(folder, path) or ""):
+                yield {"path": path, "canSettle": can_settle, **asdict(block)}
+
+
+def _show(site: Site, limit: int = 20) -> Json:
+    status = site.status()
+    return status_json(status, limit) | {
+        "remedies": _remedies_for_the_stop(status),
+        "holds": _holds(status, limit),
+        "blocks": list(_blocks(site.folder, status.blocks[:limit]))[:limit],
+    }
+
+
+def _cycle(site: Site, request: Request) -> Json:
+    outcome = sync_once(site.config, request, site.pulse)
+    done = {"committed": outcome.committed, "pulled": outcome.pulled, "filed": outcome.filed}
+    return {name: len(set(paths)) for name, paths in done.items()} | {"pushed": outcome.pushed}
+
+
+def _resolve(site: Site, action: str, path: str = "", keep: str = "", block: str | None = None) -> Json:
+    folder = site.folder
+    if action in _CYCLES:
+        return _cycle(site, _CYCLES[action])
+    if action == "keep":
+        path = places.editable(folder, needed("path", path))
+        resolve.keep_version(folder, path, needed("keep", keep), block)
+    elif action == "allow":
+        resolve.allow(folder, needed("path", path), site.pulse)
+    elif action == "send":
+        return {"paths": resolve.send_held(folder, path or None, site.pulse)}
+    else:
+        decide = resolve.undo_deletion if action == "restore" else resolve.confirm_deletion
+        return {"paths": decide(folder, site.pulse)}
+    return {"paths": [path]}
+
+
+_ACTION = one_of("keep", "allow", "send", "restore", "delete", *_CYCLES)
+
+ROUTES = (
+    Route("GET", "sync", _show, {"limit": NUMBER}, needs_folder=False),
+    Route("POST", "sync", lambda site: _cycle(site, Request())),
+    Route(
+        "POST",
+        "resolve",
+        _resolve,
+        {"action": _ACTION, "path": NAME, "keep": NAME, "block": NAME},
+        ("action",),
+    ),
+)

@@ -1,0 +1,57 @@
+// Builds elements. A string always becomes text, never markup.
+import { translate } from "./language.js";
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+// h("button.primary", {onclick, "data-t": "save"}, ...children). The attributes may be left out.
+export function h(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag || "div");
+  if (classes.length) element.classList.add(...classes);
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [key, value] of Object.entries(attributes)) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (key === "style") Object.assign(element.style, value);
+    else if (value === true) element.setAttribute(key, "");
+    else if (value !== false && value != null) element.setAttribute(key, value);
+  }
+  element.append(...present(children));
+  translate(element);
+  return element;
+}
+
+export const say = (name, key, attributes = {}) => h(name, { "data-t": key, ...attributes });
+
+// Shows `children` in `place`, and touches nothing if they look the same. `data-key` tells apart controls
+// that look alike, and lets the focus come back to one.
+export function paint(place, ...children) {
+  const fresh = place.cloneNode();
+  fresh.append(...present(children));
+  if (fresh.isEqualNode(place)) return;
+  const key = place.contains(document.activeElement) && document.activeElement.dataset.key;
+  place.replaceChildren(...fresh.childNodes);
+  if (key) place.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
+
+// Sets a field's text. The cursor stays by the words that it was at.
+export function setText(field, text) {
+  const { value: old, selectionStart, selectionEnd, scrollTop } = field;
+  text = text.replace(/\r\n?/g, "\n");
+  if (old === text) return;
+  let same = 0;
+  while (old[same] === text[same]) same += 1;
+  const moved = (at) => (at > same ? Math.max(same, at + text.length - old.length) : at);
+  field.value = text;
+  field.setSelectionRange?.(moved(selectionStart), moved(selectionEnd));
+  field.scrollTop = scrollTop;
+}
+
+// Runs `work` when the calls pause. `work` gets a test of whether it is still the latest.
+export function debounced(work, milliseconds = 150) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    const mine = setTimeout(() => work(() => timer === mine), milliseconds);
+    timer = mine;
+  };
+}

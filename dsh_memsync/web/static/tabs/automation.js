@@ -1,0 +1,49 @@
+import { post } from "../api.js";
+import { h, paint, say } from "../dom.js";
+import { button } from "../feedback.js";
+import { joined, message, size } from "../format.js";
+import { t } from "../language.js";
+import { canWrite, jobFacts } from "../parts.js";
+import * as settings from "../settings.js";
+
+const jobs = h(".stack");
+
+function result(job, { calls, facts, changed, trashed, remarks, error }) {
+  const done = joined(
+    t("job.calls", { n: calls }),
+    job === "distill" && t("job.facts", { n: facts }),
+    t("job.changed", { n: changed.length + trashed.length }),
+  );
+  const said = remarks.map((remark) => h("li", message(remark)));
+  return [h("p.muted", t("job.result"), done), error && h("p.notice.warn", message(error)), said.length > 0 && h("ul.remarks.muted", said)];
+}
+
+function jobCard(job, state) {
+  const { sync, pending, running } = state;
+  const isAllowed = job === "distill" ? !sync.readOnly : canWrite(sync);
+  const start = async () => t((await post(job)).started ? "job.started" : "job.running");
+  const control = button("", running ? "job.running" : `job.${job}.now`, start, { key: job, disabled: running || !isAllowed });
+  const backlog = pending.files ? t("job.backlog.some", { n: pending.files, size: size(pending.bytes) }) : t("job.distill.empty");
+  const last = state.jobs[job].lastResult;
+  return h(
+    "section.card",
+    h(".spread", say("h2", `job.${job}`), control),
+    say("p", isAllowed ? `job.${job}.about` : "job.notHere"),
+    job === "distill" && h("p.muted", backlog),
+    h("p.muted", jobFacts(job, state)),
+    last && result(job, last),
+  );
+}
+
+export default {
+  view: h(".stack", jobs, settings.view),
+  isChanged: settings.isChanged,
+  save: settings.save,
+  async refresh(state) {
+    const { missing, calls, tokens } = state.model;
+    const model = missing ? h("p.notice", t("job.noModel")) : h("p.muted", t("job.today", { calls, tokens }));
+    const reason = missing && state.settings.model?.baseUrl && h("p.notice.warn", message(missing));
+    paint(jobs, h(".columns", ["distill", "compact"].map((job) => jobCard(job, state))), reason || model);
+    await settings.refresh();
+  },
+};
