@@ -14,7 +14,7 @@ run: .venv/installed
 	@exec $(BIN)/dsh-memsync run
 
 test: .venv/installed-dev
-	@sh tests/install-tools.sh
+	@sh tests/install-tools.sh $(BIN)/playwright
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -6,19 +6,17 @@ Run from the project's folder: `python -m docs.screenshots` writes the README's 
 
 import itertools
 import random
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from tests.browser import launch
-from tests.fleet import COMMAND, KEY, Device, Fleet, note, turns
+from tests.fleet import KEY, Device, Fleet, note, turns
 
+README_PICTURE = Path(__file__).with_name("page.png")
 TABS = ("overview", "core", "memories", "sync", "automation", "backups", "trash")
 SIZES = {"desk": (1120, 800), "phone": (375, 740)}
 NOTES = {
@@ -82,22 +80,14 @@ def _stir_up(fleet: Fleet, laptop: Device) -> None:
     laptop.sync()
 
 
-@contextmanager
-def _serving(device: Device) -> Iterator[str]:
-    command = [*COMMAND, "ui", "--no-browser"]
-    with subprocess.Popen(command, env=device.environment(), stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.terminate()
-
-
 def _settle(page: Page) -> None:
     page.wait_for_selector(".pill")
     page.wait_for_selector("body:not([aria-busy])")
 
 
-def _open(browser: Browser, url: str, locale: str, theme: str, size: str) -> Page:
+def _open(
+    browser: Browser, url: str, locale: str = "en-GB", theme: str = "light", size: str = "desk"
+) -> Page:
     viewport = dict(zip(("width", "height"), SIZES[size], strict=True))
     page = browser.new_page(locale=locale, color_scheme=theme, viewport=viewport)
     page.on("pageerror", lambda error: print(error, file=sys.stderr))
@@ -120,20 +110,26 @@ def _every_tab(page: Page, prefix: Path) -> None:
     page.close()
 
 
+def _every_look(browser: Browser, url: str, folder: Path) -> None:
+    for look in itertools.product(("en-GB", "zh-CN"), ("light", "dark"), SIZES):
+        print(*look)
+        _every_tab(_open(browser, url, *look), folder / "-".join(look))
+
+
 def main(folder: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         browser, fleet = launch(playwright), Fleet(Path(scratch))
         laptop = _calm_memory(fleet)
         if folder:
             _stir_up(fleet, laptop)
-        with _serving(laptop) as url:
-            if not folder:
-                _open(browser, url, "en-GB", "light", "desk").screenshot(
-                    path=Path(__file__).with_name("page.png")
-                )
-            for look in itertools.product(("en-GB", "zh-CN"), ("light", "dark"), SIZES) if folder else ():
-                print(*look)
-                _every_tab(_open(browser, url, *look), folder / "-".join(look))
+        process, url = laptop.serve("--no-browser")
+        try:
+            _every_look(browser, url, folder) if folder else _open(browser, url).screenshot(
+                path=README_PICTURE
+            )
+        finally:
+            process.terminate()
+            process.wait()
 
 
 if __name__ == "__main__":

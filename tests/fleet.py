@@ -239,6 +239,16 @@ class Device(Files):
         wait_for(lambda: f'"pid": {process.pid},' in (self.read(".memsync/first-cycle.json") or ""))
         return process
 
+    def serve(self, *options, env=None):
+        """Starts `ui`, and returns the process and the address that it prints."""
+        self.home.mkdir(exist_ok=True)
+        with open(self.home / "output", "ab") as output:
+            streams = {"stdout": subprocess.PIPE, "stderr": output}
+            process = subprocess.Popen([*COMMAND, "ui", *options], env=self.environment(env), **streams)
+        self.fleet.daemons.append(process)
+        with process.stdout:
+            return process, process.stdout.readline().decode().strip()
+
     @property
     def log(self):
         return self.read(".memsync/daemon.log") or ""

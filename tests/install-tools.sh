@@ -1,15 +1,20 @@
 # Installs the programs that some tests drive, where that needs no password.
-# Without one, its tests are skipped, except in CI, where they fail.
+# Without one, its tests are skipped, except in CI, where they fail. The argument is Playwright's command.
 missing=
 command -v systemd-analyze >/dev/null || missing="$missing systemd"
 command -v runsvdir >/dev/null || missing="$missing runit"
 command -v faketime >/dev/null || missing="$missing faketime"
 command -v mount.exfat-fuse >/dev/null && command -v mkfs.exfat >/dev/null || missing="$missing exfat-fuse exfatprogs"
 [ -e /usr/share/i18n/locales/zh_CN ] || missing="$missing locales"
-[ -n "$missing" ] || exit 0
+# Ubuntu's chromium is only a pointer to a snap, and has another name.
+grep -qx ID=debian /etc/os-release 2>/dev/null && ! command -v chromium >/dev/null && missing="$missing chromium"
 
-if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+if [ -z "$missing" ]; then
+    :
+elif [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
     apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $missing
 else
     echo "Some tests will be skipped. On Debian or Ubuntu, run: sudo apt-get install$missing"
 fi
+
+command -v chromium >/dev/null || "$1" install --no-shell chromium || echo "The page's tests need Chromium."

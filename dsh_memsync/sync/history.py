@@ -152,10 +152,10 @@ class History:
             if moment.isdigit():
                 yield int(moment), names.partition("\x1f")[0], names.rpartition("\x1f")[2]
 
-    def last_seen(self, tip: str | None) -> dict[str, datetime]:
-        """When each device last committed."""
+    def last_seen(self, base: str | None, tip: str | None) -> dict[str, datetime]:
+        """When each device last committed, after `base`."""
         seen: dict[str, int] = {}
-        for moment, _, device in self._stamps(tip):
+        for moment, _, device in self._stamps(tip and span(base, tip)):
             if device:
                 seen.setdefault(device, moment)
         return {name: datetime.fromtimestamp(moment).astimezone() for name, moment in seen.items()}

@@ -25,11 +25,11 @@ from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import Hold, held_files, kinds_of_hold
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.health import Health, Trouble, read_health
-from dsh_memsync.sync.oddities import OddNames
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.repairs import recent_repairs
 from dsh_memsync.sync.scan import Scan
 from dsh_memsync.sync.setup import has_repository, remote_url, require_repository, require_syncable
+from dsh_memsync.sync.tally import Tally
 
 _LONG_WAIT_SECONDS = 3 * 24 * 3600
 
@@ -110,8 +110,8 @@ class Status:
         }
 
 
-def read_status(config: Config, names: OddNames | None = None) -> Status:
-    """Makes no network call, and does not create the folder. A process that asks often keeps `names`."""
+def read_status(config: Config, tally: Tally | None = None) -> Status:
+    """Makes no network call, and does not create the folder. A process that asks often keeps `tally`."""
     folder = Folder(config)
     remote = redact(config.remote) if config.remote and config.uses_git else None
     status = Status(config, read_health(folder), remote, config.branch, warnings=list(config.warnings))
@@ -121,7 +121,7 @@ def read_status(config: Config, names: OddNames | None = None) -> Status:
             require_repository(folder)
             status.warnings.append(f"{folder.root} is not set up yet. Run `dsh-memsync init`.")
         if folder.root.is_dir():
-            _inspect(status, folder, names or OddNames())
+            _inspect(status, folder, tally or Tally())
     except PausedError as error:
         status.paused = str(error)
     except (MemsyncError, OSError) as error:
@@ -129,7 +129,7 @@ def read_status(config: Config, names: OddNames | None = None) -> Status:
     return status
 
 
-def _inspect(status: Status, folder: Folder, names: OddNames) -> None:
+def _inspect(status: Status, folder: Folder, tally: Tally) -> None:
     config = folder.config
     status.daemon = daemon_pid(make_state(folder))
     status.warnings += recent_repairs(folder.state) + (read_notices(folder.state) if status.daemon else [])
@@ -145,7 +145,7 @@ def _inspect(status: Status, folder: Folder, names: OddNames) -> None:
         if clone and config.uses_git:
             _add_changes(status, clone, drops)
     if clone and config.uses_git:
-        _add_history(status, clone, names)
+        _add_history(status, clone, tally)
     elif not config.uses_git and (config.remote or (clone and clone.origin)):
         status.warnings.append(
             "backend is local, so nothing syncs although this folder has a remote. "
@@ -183,15 +183,16 @@ def _ignored_drops(clone: Clone, found: Scan, drops: Mapping[str, bytes]) -> lis
     return [f"{name_some(ignored)} cannot sync: a .gitignore covers it. Remove that line."] if ignored else []
 
 
-def _add_history(status: Status, clone: Clone, names: OddNames) -> None:
+def _add_history(status: Status, clone: Clone, tally: Tally) -> None:
     history, url = clone.history, remote_url(clone.config, clone.origin)
     status.remote, status.branch = redact(url) if url else None, clone.branch or None
     status.has_met_remote = url == clone.origin and bool(clone.fetched or status.health.last_sync)
     if url:
         base = history.merge_base(clone.head, clone.fetched)
         status.ahead, status.behind = history.count(base, clone.head), history.count(base, clone.fetched)
-    status.devices = {name: format_date(moment) for name, moment in history.last_seen(clone.head).items()}
-    status.warnings += names.warnings(clone)
+    tally.catch_up(clone)
+    status.devices = {name: format_date(moment) for name, moment in tally.devices.items()}
+    status.warnings += tally.warnings()
 
 
 def _waiting_drops(folder: Folder, drops: Mapping[str, bytes]) -> list[str]:

@@ -101,7 +101,8 @@ def _no_constant(name: str) -> NoReturn:
 
 def _call(route: Route, site: Site, given: object) -> Any:
     try:
-        return route.call(site, given)
+        with site.pulse.request():
+            return route.call(site, given)
     except OutOfTime:
         raise errors.BusyError("The page is closing, so this was left for the next sync.") from None
 

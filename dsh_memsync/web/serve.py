@@ -34,8 +34,8 @@ class Server:
                 "another --port, or with none."
             ) from None
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
-        port, self.token = listener.getsockname()[1], secrets.token_urlsafe(32)
-        self.origin = f"http://{_ADDRESS}:{port}"
+        (address, port), self.token = listener.getsockname(), secrets.token_urlsafe(32)
+        self.origin = f"http://{address}:{port}"
         self.url = f"{self.origin}/?token={self.token}"
         settings = uvicorn.Config(
             build_app(site, Guard(self.token, port)),

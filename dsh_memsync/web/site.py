@@ -5,36 +5,28 @@ from collections.abc import Callable
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.config import Config, Source
-from dsh_memsync.daemon.control import Control
-from dsh_memsync.daemon.notify import Notifier
 from dsh_memsync.daemon.reload import LiveConfig
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.oddities import OddNames
 from dsh_memsync.sync.setup import has_repository
 from dsh_memsync.sync.status import Status, read_status
+from dsh_memsync.sync.tally import Tally
 from dsh_memsync.web.jobs import Jobs
+from dsh_memsync.web.progress import Progress
 from dsh_memsync.web.revisions import Revisions
-
-
-class _Progress(Control):
-    line = ""
-
-    def progress(self, text: str) -> None:
-        self.line = text
 
 
 class Site:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.pulse = _Progress(Notifier({}))
+        self.pulse = Progress()
         self.jobs = Jobs()
         self.revisions = Revisions()
         self.settings_lock = threading.Lock()
         self.after_write: Callable[[], None] = lambda: None
         self._live = LiveConfig(source)
         self._access = Access(self._live.current, self.pulse, stays=True)
-        self._names = OddNames()
+        self._tally = Tally()
         self._status_lock = threading.Lock()
 
     @property
@@ -59,7 +51,7 @@ class Site:
 
     def status(self) -> Status:
         with self._status_lock:
-            return read_status(self.config, self._names)
+            return read_status(self.config, self._tally)
 
     def close(self) -> None:
         self._access.close()

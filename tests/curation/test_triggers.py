@@ -1,26 +1,32 @@
+from dataclasses import replace
+
 import pytest
 
 from dsh_memsync.config import Source
 from dsh_memsync.config.keys import KEYS
 from dsh_memsync.config.load import build
-from dsh_memsync.curation.triggers import DAY, HOUR, Situation, due_job, pause_after
+from dsh_memsync.curation.triggers import DAY, HOUR, Situation, due_job, next_run, pause_after
 from dsh_memsync.store.ledger import Job, Ledger, Runs
 from dsh_memsync.store.transcripts import Transcript
 
 NOW = 1_800_000_000
 
 
-def reason(
+def situation_of(
     settings=(), size=100, said=60, ran=120, closed=DAY, calls=0, has_model=True, is_start=False, **runs
 ):
     """`said`, `ran` and `closed` are how many seconds ago."""
     values = {name: key.default for name, key in KEYS.items()} | {"distill.enabled": True} | dict(settings)
-    ledger = Ledger(calls=calls, since=NOW)
+    ledger = Ledger(since=NOW)
     ledger.runs = {job: Runs(**{"ended": NOW - ran, "clean_start": NOW - ran, **runs}) for job in Job}
     waiting = [Transcript("inbox/2027-01-15.md", size, NOW - said)] if size else []
-    due = due_job(
-        build(Source.locate(), values, []), Situation(NOW, ledger, waiting, NOW - closed, has_model, is_start)
-    )
+    ledger.turn_to(NOW)
+    situation = Situation(NOW, replace(ledger, calls=calls), waiting, NOW - closed, has_model, is_start)
+    return build(Source.locate(), values, []), situation
+
+
+def reason(**facts):
+    due = due_job(*situation_of(**facts))
     return due and due[1]
 
 
@@ -69,3 +75,17 @@ def test_when_a_job_is_due(situation, expected):
 def test_the_pause_triples_up_to_six_hours_and_follows_retry_after_up_to_a_day():
     assert [pause_after(n, None) / 60 for n in (1, 2, 3, 4, 5, 5000)] == [5, 15, 45, 135, 360, 360]
     assert [pause_after(1, asked) for asked in (10, 1000, 10**9)] == [300, 1000, DAY]
+
+
+def test_the_next_run_is_the_first_moment_at_which_a_job_is_due():
+    def wait(job=Job.DISTILL, **facts):
+        moment = next_run(*situation_of(**facts), job)
+        return moment and pytest.approx(moment - NOW, abs=1)
+
+    assert wait(closed=0) == 0
+    assert wait() == 30 * 60 - 60
+    assert wait(size=0) == DAY - 120
+    assert wait(pause=2 * HOUR) == 2 * HOUR - 120
+    assert wait(Job.COMPACT, settings={"compact.enabled": True, "compact.everyHours": 5}) == 5 * HOUR - 120
+    assert wait(Job.COMPACT) is wait(settings={"distill.maxCallsPerDay": 0}) is None
+    assert next_run(*situation_of(closed=0, calls=24), Job.DISTILL) > NOW

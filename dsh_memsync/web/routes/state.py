@@ -133,7 +133,7 @@ def _state(site: Site, limit: int | None = None) -> Json:
 
 def _changes(site: Site) -> Json:
     word = version(site.folder, site.jobs.is_working)
-    return {"version": word, "progress": site.pulse.line, "jobProgress": site.jobs.line}
+    return {"version": word, "progress": site.pulse.line or site.jobs.line}
 
 
 ROUTES = (

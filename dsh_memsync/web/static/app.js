@@ -4,7 +4,7 @@
 // as the page, so that nothing typed in it is lost.
 import { get } from "./api.js";
 import { h, paint, say } from "./dom.js";
-import { act, go, toasts, work } from "./feedback.js";
+import { act, go, toasts } from "./feedback.js";
 import { joined, message } from "./format.js";
 import { switchLanguage, t } from "./language.js";
 import { standing } from "./parts.js";
@@ -24,12 +24,26 @@ const POLL_MILLISECONDS = 1000;
 // Times such as "a minute ago" age without any news.
 const REFRESH_MILLISECONDS = 30_000;
 
-const [who, pill, trouble, progress] = [h("span.muted.who"), h("span"), h("", { role: "alert" }), h(".progress")];
-const themeButton = h("button.quiet", { onclick: () => useTheme(THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length]) });
+const [who, pill, trouble, progress] = [
+  h("span.muted.who"),
+  h("span"),
+  h("", { role: "alert" }),
+  h(".progress"),
+];
+const themeButton = h("button.quiet", {
+  onclick: () => useTheme(THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length]),
+});
 const tabButtons = NAMES.map((name) =>
-  say("button", `tab.${name}`, { id: `tab-${name}`, role: "tab", "aria-controls": `panel-${name}`, onclick: () => go(name) }),
+  say("button", `tab.${name}`, {
+    id: `tab-${name}`,
+    role: "tab",
+    "aria-controls": `panel-${name}`,
+    onclick: () => go(name),
+  }),
 );
-const panels = NAMES.map((name) => h("", { id: `panel-${name}`, role: "tabpanel", "aria-labelledby": `tab-${name}` }, TABS[name].view));
+const panels = NAMES.map((name) =>
+  h("", { id: `panel-${name}`, role: "tabpanel", "aria-labelledby": `tab-${name}` }, TABS[name].view),
+);
 let current, theme, state, version;
 let [isRefreshing, isStale, refreshedAt] = [false, false, 0];
 
@@ -44,7 +58,10 @@ function showTrouble(error) {
 }
 
 function showStanding(name, tone) {
-  paint(pill, h(`button.pill.${tone}`, { "data-key": "pill", onclick: () => go("sync") }, t(`state.${name}`)));
+  paint(
+    pill,
+    h(`button.pill.${tone}`, { "data-key": "pill", onclick: () => go("sync") }, t(`state.${name}`)),
+  );
   document.title = `${t(`state.${name}`)} · dsh-memsync`;
 }
 
@@ -79,8 +96,7 @@ async function refresh() {
 async function poll() {
   try {
     const news = await get("changes");
-    const isWaiting = work.pending > 0 || (isRefreshing && Date.now() - refreshedAt > POLL_MILLISECONDS);
-    paint(progress, news.jobProgress || (isWaiting && news.progress));
+    paint(progress, news.progress);
     if (news.version !== version || Date.now() - refreshedAt > REFRESH_MILLISECONDS) {
       version = news.version;
       refresh();
@@ -134,9 +150,13 @@ function onKey(event) {
 }
 
 const languageButton = say("button.quiet", "language", { onclick: () => (switchLanguage(), refresh()) });
-const brand = h(".brand", h("img", { src: "icon.svg", alt: "" }), h("h1", "dsh-memsync"), who);
+const brand = h(".brand", h("img", { src: "icon.svg", alt: "" }), h("h1", "dsh-memsync"));
 document.body.append(
-  h("header", h(".top", brand, pill, h(".choices", languageButton, themeButton)), h(".tabs", { role: "tablist", onkeydown: onTabKey }, tabButtons)),
+  h(
+    "header",
+    h(".top", brand, who, pill, h(".choices", languageButton, themeButton)),
+    h(".tabs", { role: "tablist", onkeydown: onTabKey }, tabButtons),
+  ),
   h("main", trouble, panels),
   h(".corner", progress, toasts),
 );
@@ -145,7 +165,10 @@ document.addEventListener("stale", refresh);
 document.addEventListener("keydown", onKey);
 document.addEventListener("visibilitychange", poll);
 window.addEventListener("popstate", show);
-window.addEventListener("beforeunload", (event) => Object.values(TABS).some((tab) => tab.isChanged?.()) && event.preventDefault());
+window.addEventListener(
+  "beforeunload",
+  (event) => Object.values(TABS).some((tab) => tab.isChanged?.()) && event.preventDefault(),
+);
 history.replaceState(null, "", `/${location.hash}`); // the cookie has the token now
 useTheme(preference("theme", THEMES) ?? THEMES[0]);
 show();

@@ -22,14 +22,24 @@ export function h(name, ...children) {
 
 export const say = (name, key, attributes = {}) => h(name, { "data-t": key, ...attributes });
 
-// Shows `children` in `place`, and touches nothing if they look the same. `data-key` tells apart controls
-// that look alike, and lets the focus come back to one.
+function update(old, fresh) {
+  const [shown, wanted] = [[...old.childNodes], [...fresh.childNodes]];
+  wanted.forEach((node, at) => {
+    const there = shown[at];
+    if (!there) old.append(node);
+    else if (there.isEqualNode(node)) return;
+    else if (node.tagName !== "BUTTON" && there.cloneNode().isEqualNode(node.cloneNode()))
+      update(there, node);
+    else there.replaceWith(node);
+  });
+  shown.slice(wanted.length).forEach((node) => node.remove());
+}
+
+// Shows `children` in `place`. What looks the same is left alone, with its scrolling and selection. So a
+// button's `data-key` must name all that it acts on; the focus comes back to it by that key too.
 export function paint(place, ...children) {
-  const fresh = place.cloneNode();
-  fresh.append(...present(children));
-  if (fresh.isEqualNode(place)) return;
   const key = place.contains(document.activeElement) && document.activeElement.dataset.key;
-  place.replaceChildren(...fresh.childNodes);
+  update(place, h("", children));
   if (key) place.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 

@@ -31,8 +31,8 @@ export class Draft {
 
   offer(file) {
     if (this.#isSaving) return;
-    if (this.isChanged) this.#isBehind = file.revision !== this.#revision;
-    else this.take(file);
+    this.#isBehind = file.revision !== this.#revision;
+    if (this.#isBehind && !this.isChanged) this.take(file);
   }
 
   // Resolves to what to say.
@@ -42,7 +42,7 @@ export class Draft {
     this.#isSaving = true;
     try {
       const file = await this.#fields.send(sent, this.#revision);
-      if (same(this.#fields.read(), sent)) this.take(file);
+      if (file.merged && same(this.#fields.read(), sent)) this.take(file);
       else [this.#clean, this.#revision, this.#isBehind] = [sent, file.sentRevision, file.merged];
       return t(file.conflict ? "draft.conflict" : file.merged ? "draft.merged" : "draft.saved");
     } finally {

@@ -5,7 +5,6 @@ import { message } from "./format.js";
 const SHOWN_MILLISECONDS = 5000;
 
 export const toasts = h(".toasts", { role: "status" });
-export const work = { pending: 0 };
 let timer;
 
 // A failure stays until it is closed, or something else is said.
@@ -24,14 +23,12 @@ export const go = (tab, path) => document.dispatchEvent(new CustomEvent("go", { 
 
 // `action` may return what to say.
 export async function act(action) {
-  work.pending += 1;
   try {
     const said = await action();
     if (typeof said === "string") toast(said);
   } catch (error) {
     fail(error);
   } finally {
-    work.pending -= 1;
     refreshSoon();
   }
 }
@@ -49,7 +46,13 @@ export function button(name, label, action, { key = label, ...attributes } = {})
     document.querySelector(`[aria-busy][data-key="${CSS.escape(key)}"]`)?.removeAttribute("aria-busy");
   };
   const busy = running.has(key) && "true";
-  return say(`button${name}`, label, { type: "button", "data-key": key, "aria-busy": busy, onclick, ...attributes });
+  return say(`button${name}`, label, {
+    type: "button",
+    "data-key": key,
+    "aria-busy": busy,
+    onclick,
+    ...attributes,
+  });
 }
 
 // Resolves to whether the person agreed. Enter and Escape both say no.

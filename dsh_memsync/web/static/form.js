@@ -8,14 +8,19 @@ const FIELDS = { topic: ["title", "type", "description", "content"], notebook: [
 
 const controls = {
   title: h("input", { maxlength: 200 }),
-  type: h("select", TOPIC_TYPES.map((type) => say("option", `type.${type}`, { value: type }))),
+  type: h(
+    "select",
+    TOPIC_TYPES.map((type) => say("option", `type.${type}`, { value: type })),
+  ),
   description: h("input"),
   tags: h("input", { "data-t-placeholder": "field.tags.example" }),
-  content: h("textarea", { rows: 16, "data-t-placeholder": "field.content.example" }),
+  content: h("textarea", { rows: 13, "data-t-placeholder": "field.content.example" }),
   line: h("input"),
   tag: h("input"),
 };
-const labels = Object.entries(controls).map(([name, control]) => h(`label.field.${name}-field`, say("span", `field.${name}`), control));
+const labels = Object.entries(controls).map(([name, control]) =>
+  h(`label.field.${name}-field`, say("span", `field.${name}`), control),
+);
 let shown = NOTE;
 let written = {};
 
@@ -34,7 +39,11 @@ export function write(file) {
   written = read();
 }
 
-const split = (tags) => tags.split(/[,，、]/).map((tag) => tag.trim()).filter(Boolean);
+const split = (tags) =>
+  tags
+    .split(/[,，、]/)
+    .map((tag) => tag.trim())
+    .filter(Boolean);
 
 async function create(kind, { title, type, description, tags, content }) {
   const { path } = await (kind === "topic"
@@ -48,14 +57,27 @@ export async function send(file, values, revision) {
   const before = written;
   let saved;
   if (file.kind === "notebook") {
-    const { id } = await post("notebook", { action: file.isNew ? "add" : "update", id: file.id, content: values.line, tag: values.tag });
-    saved = { id, kind: file.kind, path: "notebook.md", title: values.line, tags: values.tag ? [values.tag] : [] };
+    const { id } = await post("notebook", {
+      action: file.isNew ? "add" : "update",
+      id: file.id,
+      content: values.line,
+      tag: values.tag,
+    });
+    saved = {
+      id,
+      kind: file.kind,
+      path: "notebook.md",
+      title: values.line,
+      tags: values.tag ? [values.tag] : [],
+    };
   } else if (file.isNew) {
     const created = await create(file.kind, values);
     saved = { ...created, sentRevision: created.revision };
   } else {
     // A field cannot hold every value exactly, such as a tag with a comma, so an untouched one is not sent.
-    const changed = Object.fromEntries(Object.entries(values).filter(([name, value]) => name === "content" || value !== before[name]));
+    const changed = Object.fromEntries(
+      Object.entries(values).filter(([name, value]) => name === "content" || value !== before[name]),
+    );
     if ("tags" in changed) changed.tags = split(changed.tags);
     saved = await post("note", { action: "update", path: file.path, revision, ...changed });
   }

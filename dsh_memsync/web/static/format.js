@@ -1,32 +1,46 @@
 import { h } from "./dom.js";
 import { language, t } from "./language.js";
 
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const RECENT_DAYS = 14;
 
 export const number = (value) => value.toLocaleString(language);
 
 export function size(bytes) {
-  const [unit, scale] = [["MB", 2 ** 20], ["KB", 2 ** 10]].find(([, least]) => bytes >= least) ?? ["B", 1];
+  const [unit, scale] = [
+    ["MB", 2 ** 20],
+    ["KB", 2 ** 10],
+  ].find(([, least]) => bytes >= least) ?? ["B", 1];
   return `${(bytes / scale).toLocaleString(language, { maximumFractionDigits: 1 })} ${unit}`;
 }
 
-export const exactly = (time) => new Date(time).toLocaleString(language, { dateStyle: "medium", timeStyle: "medium" });
+export const exactly = (time) =>
+  new Date(time).toLocaleString(language, { dateStyle: "medium", timeStyle: "medium" });
+
+const day = (time, timeZone) =>
+  new Date(time).toLocaleDateString(language, { dateStyle: "medium", timeZone });
 
 function roughly(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
-  if (Math.abs(seconds) > RECENT_DAYS * 86400) {
-    // A date that was written with no time is stored as midnight UTC, and is that day everywhere.
-    const timeZone = String(time).endsWith("T00:00:00.000Z") ? "UTC" : undefined;
-    return new Date(time).toLocaleDateString(language, { dateStyle: "medium", timeZone });
-  }
+  if (Math.abs(seconds) > RECENT_DAYS * 86400) return day(time);
   const [unit, scale] = UNITS.find(([, least]) => Math.abs(seconds) >= least) ?? [];
-  return unit ? new Intl.RelativeTimeFormat(language).format(Math.round(seconds / scale), unit) : t("justNow");
+  return unit
+    ? new Intl.RelativeTimeFormat(language).format(Math.round(seconds / scale), unit)
+    : t("justNow");
 }
 
-export const when = (time) => (time ? h("time", { title: exactly(time) }, roughly(time)) : t("never"));
+export function when(time) {
+  // A date that was written with no time is stored as midnight UTC, and is that day everywhere.
+  if (String(time).endsWith("T00:00:00.000Z")) return day(time, "UTC");
+  return time ? h("time", { title: exactly(time) }, roughly(time)) : t("never");
+}
 
 // The server's messages put commands between backticks.
-export const message = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+export const message = (text) => text.split("`").map((part, at) => (at % 2 ? h("code.command", part) : part));
 
-export const joined = (...parts) => parts.filter(Boolean).flatMap((part, at) => (at ? [" · ", part] : [part]));
+export const joined = (...parts) =>
+  parts.filter(Boolean).flatMap((part, at) => (at ? [" · ", part] : [part]));

@@ -14,7 +14,8 @@ function pathOf(target, from) {
 
 function element(tag, detail, from) {
   if (tag !== "a") return TAGS.test(tag) ? h(tag, { start: detail }) : h("span");
-  if (/^(https?|mailto):/i.test(detail)) return h("a", { href: detail, title: detail, target: "_blank", rel: "noreferrer" });
+  if (/^(https?|mailto):/i.test(detail))
+    return h("a", { href: detail, title: detail, target: "_blank", rel: "noreferrer" });
   return h("button.link", { title: detail, onclick: () => go("memories", pathOf(detail, from)) });
 }
 

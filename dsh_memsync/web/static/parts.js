@@ -7,16 +7,25 @@ import { t } from "./language.js";
 
 export const canWrite = ({ role, readOnly }) => role === "primary" && !readOnly;
 
-export const whyReadOnly = (sync) => !canWrite(sync) && h("p.notice", t(sync.readOnly ? "role.readOnlyNote" : "role.childNote"));
+export const whyReadOnly = (sync) =>
+  !canWrite(sync) && h("p.notice", t(sync.readOnly ? "role.readOnlyNote" : "role.childNote"));
 
 export const card = (title, ...children) => h("section.card", say("h2", title), children);
 
 export const empty = (key) => h("p.empty", message(t(key)));
 
-export const facts = (pairs) => h("dl.facts", pairs.filter(Boolean).map(([key, value]) => [say("dt", key), h("dd", value)]));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([key, value]) => [say("dt", key), h("dd", value)]),
+  );
 
 export const row = (title, about, ...controls) =>
-  h("li.row", h(".grow", h(".title", title), about && h(".muted", about)), controls.some(Boolean) && h(".actions", controls));
+  h(
+    "li.row",
+    h(".grow", h(".title", title), about && h(".muted", about)),
+    controls.some(Boolean) && h(".actions", controls),
+  );
 
 export const rows = (items, emptyKey) => (items.length ? h("ul.rows", items) : empty(emptyKey));
 
@@ -28,16 +37,28 @@ export function pathLink(path, key = path) {
 export function pager({ offset, size, total, more }, turn) {
   const isLast = total === undefined ? !more : offset + size >= total;
   if (!offset && isLast) return null;
-  const step = (key, to, disabled) => say("button", key, { "data-key": key, "data-to": to, disabled, onclick: () => turn(to) });
+  const step = (key, to, disabled) =>
+    say("button", key, { "data-key": key, "data-to": to, disabled, onclick: () => turn(to) });
   const range = total && t("page.range", { first: offset + 1, last: Math.min(offset + size, total), total });
-  return h(".pager", step("page.previous", offset - size, !offset), h("span.muted", range), step("page.next", offset + size, isLast));
+  return h(
+    ".pager",
+    step("page.previous", offset - size, !offset),
+    h("span.muted", range),
+    step("page.next", offset + size, isLast),
+  );
 }
 
 export function budgetBars({ budget }, name) {
   return budget.map(({ unit, used, limit }) => {
     const tone = used > limit ? "bad" : used > 0.9 * limit ? "warn" : "calm";
     const text = t(`budget.${unit}`, { used, limit });
-    const meter = { role: "meter", "aria-label": name, "aria-valuenow": used, "aria-valuemax": limit, "aria-valuetext": text };
+    const meter = {
+      role: "meter",
+      "aria-label": name,
+      "aria-valuenow": used,
+      "aria-valuemax": limit,
+      "aria-valuetext": text,
+    };
     const bar = h(".bar", meter, h("span", { style: { width: `${Math.min(100, (100 * used) / limit)}%` } }));
     return h(`.budget.${tone}`, h(".spread", h("span.path", name), h("span.muted", text)), bar);
   });
@@ -56,7 +77,9 @@ export function standing(sync) {
 
 async function syncNow() {
   const done = await post("sync");
-  return done.committed || done.pulled || done.filed || done.pushed ? t("sync.done", done) : t("sync.nothing");
+  return done.committed || done.pulled || done.filed || done.pushed
+    ? t("sync.done", done)
+    : t("sync.nothing");
 }
 
 export function headline(sync, ...controls) {
@@ -72,12 +95,23 @@ export function headline(sync, ...controls) {
     sync.lastError && h("p.said", message(sync.lastError)),
     details.length > 0 && h("p.muted", details),
   ];
-  return h(`section.card.headline.${tone}`, h("span.sign"), h(".grow", words), h(".actions", controls, button("", "sync.now", syncNow)));
+  return h(
+    `section.card.headline.${tone}`,
+    h("span.sign"),
+    h(".grow", words),
+    h(".actions", controls, button("", "sync.now", syncNow)),
+  );
 }
 
 export function jobFacts(job, state) {
   const { lastRunAt, nextRunAt } = state.jobs[job];
   const isDue = nextRunAt < Date.now() + 60_000;
-  const next = !nextRunAt ? t("job.off") : state.model.missing ? t("job.needsModel") : isDue ? t("job.due") : when(nextRunAt);
+  const next = !nextRunAt
+    ? t("job.off")
+    : state.model.missing
+      ? t("job.needsModel")
+      : isDue
+        ? t("job.due")
+        : when(nextRunAt);
   return joined(h("span", t("job.last"), when(lastRunAt)), h("span", t("job.next"), next));
 }

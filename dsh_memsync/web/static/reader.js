@@ -12,19 +12,29 @@ import * as versions from "./versions.js";
 
 let file = null;
 let [mode, isWritable, isGone] = ["preview", false, false];
-let loading = Promise.resolve();
+let loading, saving;
 
 const draft = new Draft({
   read: form.read,
   write: form.write,
-  send: async (values, revision) => (file = await form.send(file, values, revision)),
+  async send(values, revision) {
+    saving = form.send(file, values, revision);
+    [file, isGone] = [await saving, false];
+    return file;
+  },
 });
 const [head, preview, notice] = [h(".stack.head"), h(""), h("span.muted.grow")];
 const saveButton = button(".primary", "save", () => save(), { key: "save-memory" });
 const foot = h(".actions.foot", notice, saveButton);
 const panes = { preview, edit: form.view, history: versions.view };
 
-export const view = h("section.card.reader", { oninput: showDraft, tabindex: -1 }, head, Object.values(panes), foot);
+export const view = h(
+  "section.card.reader",
+  { oninput: showDraft, tabindex: -1 },
+  head,
+  Object.values(panes),
+  foot,
+);
 export const isChanged = () => Boolean(file) && draft.isChanged;
 export const shows = (entry) => entry.id === file?.id;
 
@@ -35,11 +45,14 @@ function modes() {
   return isWritable ? ["preview", "edit", "history"] : ["preview", "history"];
 }
 
-const mayLeave = async () => !isChanged() || (await agreed(t("draft.discard"), "discard"));
+async function mayLeave() {
+  await Promise.allSettled([saving]);
+  return !isChanged() || agreed(t("draft.discard"), "discard");
+}
 
 export async function open(entry) {
-  if (!(await mayLeave())) return;
   const found = entry.isNew || entry.kind === "notebook" ? entry : await get("note", { path: entry.path });
+  if (!(await mayLeave())) return;
   draft.take((file = found));
   [mode, isGone] = [modes()[0], false];
   versions.reset();
@@ -69,9 +82,10 @@ async function archive(action) {
 
 async function remove() {
   const { kind, id, path } = file;
-  if (!(await (kind === "notebook" ? agreed(t("memory.deleteLine.ask"), "delete") : mayLeave()))) return undefined;
+  if (!(await (kind === "notebook" ? agreed(t("memory.deleteLine.ask"), "delete") : mayLeave())))
+    return undefined;
   await close();
-  await loading;
+  await Promise.allSettled([loading]);
   await (kind === "notebook" ? post("notebook", { action: "delete", id }) : post("delete", { path }));
   return t(kind === "notebook" ? "memory.deleteLine.done" : "memory.trash.done");
 }
@@ -79,19 +93,45 @@ async function remove() {
 function controls() {
   if (!isWritable || file.isNew || isGone || file.kind === "drop" || !file.kind) return [];
   const action = { note: "archive", archived: "restore" }[file.kind];
-  return [action && button("", `memory.${action}`, () => archive(action)), button("", file.kind === "notebook" ? "delete" : "memory.trash", remove)];
+  return [
+    action && button("", `memory.${action}`, () => archive(action)),
+    button("", file.kind === "notebook" ? "delete" : "memory.trash", remove),
+  ];
 }
 
 function heading() {
   const choose = (name) => () => act(() => ((mode = name), show()));
-  const choices = modes().map((name) => say("button", `mode.${name}`, { "data-key": name, "aria-pressed": String(name === mode), onclick: choose(name) }));
-  const back = say("button.quiet.back", "back", { onclick: () => act(async () => (await mayLeave()) && close()) });
+  const choices = modes().map((name) =>
+    say("button", `mode.${name}`, {
+      "data-key": name,
+      "aria-pressed": String(name === mode),
+      onclick: choose(name),
+    }),
+  );
+  const back = say("button.quiet.back", "back", {
+    onclick: () => act(async () => (await mayLeave()) && close()),
+  });
   const about = joined(file.kind && t(`kind.${file.kind}`), h("span.path", file.path));
   return [
     back,
-    file.isNew ? say("h2", `new.${file.kind}`) : h("", h("h2", file.title), h("p.muted.about", h("span", about), file.tags.map((tag) => h("span.tag", tag)))),
+    file.isNew
+      ? say("h2", `new.${file.kind}`)
+      : h(
+          "",
+          h("h2", file.title),
+          h(
+            "p.muted.about",
+            h("span", about),
+            file.tags.map((tag) => h("span.tag", tag)),
+          ),
+        ),
     isGone && h("p.notice.warn", t("memory.gone")),
-    file.conflict && h("p.notice.warn", t("memory.conflict"), say("button.link", "sync.review", { onclick: () => go("sync") })),
+    file.conflict &&
+      h(
+        "p.notice.warn",
+        t("memory.conflict"),
+        say("button.link", "sync.review", { onclick: () => go("sync") }),
+      ),
     h(".spread", choices.length > 1 ? h(".segments", choices) : h("span"), h(".actions", controls())),
   ];
 }
@@ -112,7 +152,8 @@ async function show() {
   if (shown && mode === "preview") {
     const { steps, truncated } = await ask("preview", { content: form.read().content });
     const about = shown.description && h("p.muted", shown.description);
-    if (shown === file) paint(preview, about, rendered(steps, shown.path ?? ""), truncated && h("p.notice", t("memory.long")));
+    if (shown === file)
+      paint(preview, about, rendered(steps, shown.path ?? ""), truncated && h("p.notice", t("memory.long")));
   }
 }
 
@@ -121,7 +162,6 @@ async function reload(shown) {
     const fresh = await get("note", { path: shown.path });
     if (shown !== file) return refreshSoon();
     draft.offer((file = fresh));
-    isGone = false;
   } catch (error) {
     if (error.status !== 404) throw error;
     if (shown === file) isGone = true;
@@ -130,10 +170,6 @@ async function reload(shown) {
 
 export async function refresh(writable) {
   isWritable = writable;
-  if (file && !file.isNew && file.kind !== "notebook") {
-    const reloading = reload(file);
-    loading = reloading.catch(() => {});
-    await reloading;
-  }
+  if (file && !file.isNew && !isGone && file.kind !== "notebook") await (loading = reload(file));
   await show();
 }

@@ -18,14 +18,22 @@ const GROUPS = {
 };
 const fields = new Map();
 const [groups, file, notice] = [h(".stack"), h("p.muted"), h("span.grow")];
-const bar = h(".card.actions.savebar", { hidden: true }, notice, button("", "discard", discard), button(".primary", "save", save, { key: "save-settings" }));
+const bar = h(
+  ".card.actions.savebar",
+  { hidden: true },
+  notice,
+  button("", "discard", discard),
+  button(".primary", "save", save, { key: "save-settings" }),
+);
 
 export const view = h(".stack", { oninput: showChanges }, groups, file, bar);
 
 // A list is typed with commas, unless an item holds one or it is empty on purpose.
 function asText(value) {
   if (!Array.isArray(value)) return String(value ?? "");
-  return !value.length || value.some((item) => /^\[|[,，]/.test(item)) ? JSON.stringify(value) : value.join(", ");
+  return !value.length || value.some((item) => /^\[|[,，]/.test(item))
+    ? JSON.stringify(value)
+    : value.join(", ");
 }
 
 function controlFor({ name, schema, default: usual }) {
@@ -37,18 +45,31 @@ function controlFor({ name, schema, default: usual }) {
   if (schema.items?.enum) {
     const boxes = schema.items.enum.map((value) => h("input", { type: "checkbox", value }));
     return {
-      element: h(".actions", { role: "group", "aria-label": name }, boxes.map((box) => h("label", box, " ", box.value))),
+      element: h(
+        ".actions",
+        { role: "group", "aria-label": name },
+        boxes.map((box) => h("label", box, " ", box.value)),
+      ),
       read: () => boxes.filter((box) => box.checked).map((box) => box.value),
       write: ({ value }) => boxes.forEach((box) => (box.checked = value.includes(box.value))),
     };
   }
   const choices = schema.enum ?? (schema.type.includes("boolean") && [usual, "true", "false"]);
   if (choices) {
-    const select = h("select", { id }, choices.map((choice) => h("option", choice)));
+    const select = h(
+      "select",
+      { id },
+      choices.map((choice) => h("option", choice)),
+    );
     return { element: select, read: () => select.value, write: ({ value }) => (select.value = value) };
   }
   // Not type=number: that reads a slip as empty, which would bring back the default.
-  const input = h("input", { id, spellcheck: "false", autocapitalize: "off", inputmode: "minimum" in schema && "decimal" });
+  const input = h("input", {
+    id,
+    spellcheck: "false",
+    autocapitalize: "off",
+    inputmode: "minimum" in schema && "decimal",
+  });
   const write = ({ value, isSet }) => {
     const isUsual = !isSet || asText(value) === asText(usual);
     input.placeholder = asText(isUsual ? value : usual).replace(/^\[\]$/, "");
@@ -62,7 +83,12 @@ function build(keys) {
     const control = controlFor(key);
     control.element.disabled = key.locked;
     fields.set(key.name, { control });
-    const label = h("label.grow", { for: `key-${key.name}` }, say("span", `key.${key.name}`), h("code.muted", key.name));
+    const label = h(
+      "label.grow",
+      { for: `key-${key.name}` },
+      say("span", `key.${key.name}`),
+      h("code.muted", key.name),
+    );
     return h("li.row.setting", label, control.element);
   };
   const groupOf = ({ name }) => Object.keys(GROUPS).find((group) => GROUPS[group].test(name));

@@ -21,7 +21,8 @@ export function reset() {
 function diff(patch) {
   const lines = patch.replace(/^--- .*\n\+\+\+ .*\n@@.*\n/, "").split("\n");
   const line = (text) => h(STYLES[text[0]] ?? "span", text[0] === "@" ? "⋯" : text);
-  const more = lines.length > MOST_LINES && h("span.hunk", t("history.more", { n: lines.length - MOST_LINES }));
+  const more =
+    lines.length > MOST_LINES && h("span.hunk", t("history.more", { n: lines.length - MOST_LINES }));
   return patch ? h("pre.diff", lines.slice(0, MOST_LINES).map(line), more) : h("p.muted", t("history.moved"));
 }
 
@@ -35,9 +36,18 @@ export async function show(path, isWritable) {
     const isNewest = offset + at === 0;
     const canRestore = isWritable && !isNewest && paths.length > deleted.length;
     const control = canRestore && button("", "history.restore", () => restore(path, commit), { key: commit });
-    const item = row(joined(when(time), device), joined(message, commit.slice(0, 8)), control, isNewest && h("span.tag", t("history.latest")));
+    const item = row(
+      joined(when(time), device),
+      joined(message, commit.slice(0, 8)),
+      control,
+      isNewest && h("span.tag", t("history.latest")),
+    );
     item.append(diff(patch));
     return item;
   };
-  paint(view, rows(items.map(version), "history.empty"), pager({ offset, size: PAGE, more }, (to) => ((offset = to), refreshSoon())));
+  paint(
+    view,
+    rows(items.map(version), "history.empty"),
+    pager({ offset, size: PAGE, more }, (to) => ((offset = to), refreshSoon())),
+  );
 }

@@ -15,15 +15,24 @@ function result(job, { calls, facts, changed, trashed, remarks, error }) {
     t("job.changed", { n: changed.length + trashed.length }),
   );
   const said = remarks.map((remark) => h("li", message(remark)));
-  return [h("p.muted", t("job.result"), done), error && h("p.notice.warn", message(error)), said.length > 0 && h("ul.remarks.muted", said)];
+  return [
+    h("p.muted", t("job.result"), done),
+    error && h("p.notice.warn", message(error)),
+    said.length > 0 && h("ul.remarks.muted", said),
+  ];
 }
 
 function jobCard(job, state) {
   const { sync, pending, running } = state;
   const isAllowed = job === "distill" ? !sync.readOnly : canWrite(sync);
   const start = async () => t((await post(job)).started ? "job.started" : "job.running");
-  const control = button("", running ? "job.running" : `job.${job}.now`, start, { key: job, disabled: running || !isAllowed });
-  const backlog = pending.files ? t("job.backlog.some", { n: pending.files, size: size(pending.bytes) }) : t("job.distill.empty");
+  const control = button("", running ? "job.running" : `job.${job}.now`, start, {
+    key: job,
+    disabled: running || !isAllowed,
+  });
+  const backlog = pending.files
+    ? t("job.backlog.some", { n: pending.files, size: size(pending.bytes) })
+    : t("job.distill.empty");
   const last = state.jobs[job].lastResult;
   return h(
     "section.card",
@@ -43,7 +52,14 @@ export default {
     const { missing, calls, tokens } = state.model;
     const model = missing ? h("p.notice", t("job.noModel")) : h("p.muted", t("job.today", { calls, tokens }));
     const reason = missing && state.settings.model?.baseUrl && h("p.notice.warn", message(missing));
-    paint(jobs, h(".columns", ["distill", "compact"].map((job) => jobCard(job, state))), reason || model);
+    paint(
+      jobs,
+      h(
+        ".columns",
+        ["distill", "compact"].map((job) => jobCard(job, state)),
+      ),
+      reason || model,
+    );
     await settings.refresh();
   },
 };

@@ -13,13 +13,20 @@ async function create() {
 }
 
 async function restore({ id, at, complete }) {
-  if (!(await agreed(t(complete ? "backups.restore.ask" : "backups.restorePart.ask", { time: exactly(at) }), "restore"))) return undefined;
+  if (
+    !(await agreed(
+      t(complete ? "backups.restore.ask" : "backups.restorePart.ask", { time: exactly(at) }),
+      "restore",
+    ))
+  )
+    return undefined;
   const { restored, trashed, backup } = await post("backup", { action: "restore", id });
   return backup ? t("backups.restored", { n: restored.length, later: trashed.length }) : t("backups.same");
 }
 
 async function remove({ id, at }) {
-  if (await agreed(t("backups.delete.ask", { time: exactly(at) }), "delete")) await post("backup", { action: "delete", id });
+  if (await agreed(t("backups.delete.ask", { time: exactly(at) }), "delete"))
+    await post("backup", { action: "delete", id });
 }
 
 async function refresh({ sync, settings }) {
@@ -31,8 +38,17 @@ async function refresh({ sync, settings }) {
       button("", "delete", () => remove(backup), { key: `delete ${backup.id}` }),
     );
   const { items } = await get("backup");
-  const about = h("p.muted", t("backups.about"), settings.backup && t("backups.kept", { n: settings.backup.keep }));
-  paint(view, h(".spread", say("h2", "tab.backups"), button(".primary", "backups.create", create)), about, rows(items.map(item), "backups.empty"));
+  const about = h(
+    "p.muted",
+    t("backups.about"),
+    settings.backup && t("backups.kept", { n: settings.backup.keep }),
+  );
+  paint(
+    view,
+    h(".spread", say("h2", "tab.backups"), button(".primary", "backups.create", create)),
+    about,
+    rows(items.map(item), "backups.empty"),
+  );
 }
 
 export default { view, refresh };

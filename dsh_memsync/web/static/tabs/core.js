@@ -9,21 +9,31 @@ import { budgetBars, canWrite, card, whyReadOnly } from "../parts.js";
 function editor(name) {
   const [bars, notice] = [h(""), h("span.muted.grow")];
   const labels = { "data-t-label": `core.${name}`, "data-t-placeholder": `core.${name}.example` };
-  const area = h("textarea", { rows: 14, spellcheck: "false", readonly: true, oninput: () => showDraft(), ...labels });
+  const area = h("textarea", {
+    rows: 14,
+    spellcheck: "false",
+    readonly: true,
+    oninput: () => showDraft(),
+    ...labels,
+  });
   let path;
   const draft = new Draft({
     read: () => area.value,
-    write(file) {
-      path = file.path;
-      setText(area, file.text);
-    },
+    write: (file) => setText(area, file.text),
     send: (content, revision) => post("file", { path, content, revision }),
   });
   const save = button(".primary", "save", () => draft.save(), { key: `save-${name}`, disabled: true });
 
   const showBudget = (file) =>
-    paint(bars, budgetBars(file, path), file.truncated && h("p.notice.warn", t("budget.over", { path })), file.error && h("p.notice.bad", message(file.error)));
-  const measure = debounced((isLatest) => ask("budget", { path, content: area.value }).then((file) => isLatest() && showBudget(file), fail));
+    paint(
+      bars,
+      budgetBars(file, path),
+      file.truncated && h("p.notice.warn", t("budget.over", { path })),
+      file.error && h("p.notice.bad", message(file.error)),
+    );
+  const measure = debounced((isLatest) =>
+    ask("budget", { path, content: area.value }).then((file) => isLatest() && showBudget(file), fail),
+  );
 
   function showDraft(file) {
     save.disabled = !draft.isChanged;
@@ -33,13 +43,20 @@ function editor(name) {
   }
 
   function refresh(state) {
+    ({ path } = state[name]);
     draft.offer(state[name]);
     area.readOnly = !canWrite(state.sync) || Boolean(state[name].error);
     save.hidden = area.readOnly;
     showDraft(state[name]);
   }
 
-  const view = card(`core.${name}`, say("p.muted", `core.${name}.about`), area, bars, h(".actions.foot", notice, save));
+  const view = card(
+    `core.${name}`,
+    say("p.muted", `core.${name}.about`),
+    area,
+    bars,
+    h(".actions.foot", notice, save),
+  );
   return { view, draft, refresh };
 }
 
@@ -47,7 +64,15 @@ const editors = ["soul", "memory"].map(editor);
 const [role, injected] = [h(""), h("pre.text")];
 
 export default {
-  view: h(".stack", role, h(".columns", editors.map(({ view }) => view)), card("core.injected", say("p.muted", "core.injected.about"), injected)),
+  view: h(
+    ".stack",
+    role,
+    h(
+      ".columns",
+      editors.map(({ view }) => view),
+    ),
+    card("core.injected", say("p.muted", "core.injected.about"), injected),
+  ),
   isChanged: () => editors.some(({ draft }) => draft.isChanged),
   save: async () => (await Promise.all(editors.map(({ draft }) => draft.save()))).findLast(Boolean),
   async refresh(state) {

@@ -12,10 +12,21 @@ const MOST_TAGS = 4;
 const KINDS = ["", "note", "topic", "notebook", "drop", "archived"];
 let [offset, asked] = [0, 0];
 
-const again = (then = list) => () => ((offset = 0), then().catch(fail));
-const query = h("input", { type: "search", "data-t-label": "search", "data-t-placeholder": "search", oninput: debounced(again()) });
+const again =
+  (then = list) =>
+  () => ((offset = 0), then().catch(fail));
+const query = h("input", {
+  type: "search",
+  "data-t-label": "search",
+  "data-t-placeholder": "search",
+  oninput: debounced(again()),
+});
 const kinds = KINDS.map((kind) => say("option", `kinds.${kind || "all"}`, { value: kind }));
-const kind = h("select", { "data-t-label": "filter.type", onchange: again(() => ((tag.value = ""), load())) }, kinds);
+const kind = h(
+  "select",
+  { "data-t-label": "filter.type", onchange: again(() => ((tag.value = ""), load())) },
+  kinds,
+);
 const tag = h("select", { "data-t-label": "filter.tag", onchange: again() });
 const [creators, role, results] = [h(".actions"), h(""), h("section.card.list", { onkeydown: moveFocus })];
 
@@ -29,18 +40,45 @@ function moveFocus(event) {
 
 function item(entry) {
   const tags = entry.tags.slice(0, MOST_TAGS).map((name) => h("span.tag", name));
-  const attributes = { "data-key": entry.id, "aria-current": reader.shows(entry) && "true", onclick: () => act(() => reader.open(entry)) };
-  const about = h("span.muted.about", h("span", joined(t(`kind.${entry.kind}`), entry.updated && when(entry.updated))), tags);
-  return h("li", h("button.entry", attributes, h("span.title", entry.title), entry.snippet && h("span.snippet", entry.snippet), about));
+  const attributes = {
+    "data-key": entry.id,
+    "aria-current": reader.shows(entry) && "true",
+    onclick: () => act(() => reader.open(entry)),
+  };
+  const about = h(
+    "span.muted.about",
+    h("span", joined(t(`kind.${entry.kind}`), entry.updated && when(entry.updated))),
+    tags,
+  );
+  return h(
+    "li",
+    h(
+      "button.entry",
+      attributes,
+      h("span.title", entry.title),
+      entry.snippet && h("span.snippet", entry.snippet.replace(/^#+ |\*\*|`/g, "")),
+      about,
+    ),
+  );
 }
 
 async function list() {
   const [mine, q] = [++asked, query.value.trim()];
-  const { items, total } = await get(q ? "search" : "notes", { q, type: kind.value, tag: tag.value, offset, limit: PAGE });
+  const { items, total } = await get(q ? "search" : "notes", {
+    q,
+    type: kind.value,
+    tag: tag.value,
+    offset,
+    limit: PAGE,
+  });
   if (mine !== asked) return;
   if (offset && !items.length) return turn(Math.max(0, offset - PAGE));
   const nothing = q || tag.value ? "memories.noMatch" : `memories.empty.${kind.value || "note"}`;
-  paint(results, items.length ? h("ul", items.map(item)) : empty(nothing), pager({ offset, size: PAGE, total }, (to) => turn(to).then(toTop, fail)));
+  paint(
+    results,
+    items.length ? h("ul", items.map(item)) : empty(nothing),
+    pager({ offset, size: PAGE, total }, (to) => turn(to).then(toTop, fail)),
+  );
 }
 
 const toTop = () => (results.firstChild.scrollTop = 0);
@@ -61,7 +99,12 @@ async function load() {
 }
 
 export default {
-  view: h(".stack.memories", role, h(".toolbar", query, kind, tag, creators), h(".split", results, reader.view)),
+  view: h(
+    ".stack.memories",
+    role,
+    h(".toolbar", query, kind, tag, creators),
+    h(".split", results, reader.view),
+  ),
   isChanged: reader.isChanged,
   save: reader.save,
   open: (path) => reader.open({ path }),
@@ -69,7 +112,12 @@ export default {
   async refresh({ sync }) {
     const creatable = canWrite(sync) ? ["note", "topic", "notebook"] : sync.readOnly ? [] : ["drop"];
     paint(role, whyReadOnly(sync));
-    paint(creators, creatable.map((name, at) => button(at ? "" : ".primary", `new.${name}`, () => reader.open({ kind: name, isNew: true }))));
+    paint(
+      creators,
+      creatable.map((name, at) =>
+        button(at ? "" : ".primary", `new.${name}`, () => reader.open({ kind: name, isNew: true })),
+      ),
+    );
     await reader.refresh(canWrite(sync));
     await load();
   },

@@ -13,19 +13,29 @@ view.append(top, below);
 function warnings(all) {
   const text = (warning) => (warning.code === "budget" ? t("budget.over", warning) : warning.text);
   const items = all.slice(0, MOST_WARNINGS).map((warning) => h("li", message(text(warning))));
-  const more = all.length > MOST_WARNINGS && h("li", message(t("warnings.more", { n: all.length - MOST_WARNINGS })));
+  const more =
+    all.length > MOST_WARNINGS && h("li", message(t("warnings.more", { n: all.length - MOST_WARNINGS })));
   return all.length > 0 && h("section.card.warnings", say("h2", "warnings"), h("ul", items, more));
 }
 
 function refresh(state) {
   const { sync, counts, pending } = state;
-  const mustDecide = sync.conflictCount + sync.heldCount > 0 || ["paused", "conflict"].includes(standing(sync).name);
-  const review = mustDecide && say("button.primary", "sync.review", { "data-key": "review", onclick: () => go("sync") });
+  const mustDecide =
+    sync.conflictCount + sync.heldCount > 0 || ["paused", "conflict"].includes(standing(sync).name);
+  const review =
+    mustDecide && say("button.primary", "sync.review", { "data-key": "review", onclick: () => go("sync") });
   paint(top, headline(sync, review), warnings(state.warnings));
 
-  const tiles = KINDS.map((kind) => h(".card.tile", h("strong", number(counts[kind])), say("span.muted", `kinds.${kind}`)));
-  const backlog = pending.files ? t("job.backlog.some", { n: pending.files, size: size(pending.bytes) }) : t("job.backlog.none");
-  const jobs = facts([["job.backlog", backlog], ...["distill", "compact"].map((job) => [`job.${job}`, jobFacts(job, state)])]);
+  const tiles = KINDS.map((kind) =>
+    h(".card.tile", h("strong", number(counts[kind])), say("span.muted", `kinds.${kind}`)),
+  );
+  const backlog = pending.files
+    ? t("job.backlog.some", { n: pending.files, size: size(pending.bytes) })
+    : t("job.backlog.none");
+  const jobs = facts([
+    ["job.backlog", backlog],
+    ...["distill", "compact"].map((job) => [`job.${job}`, jobFacts(job, state)]),
+  ]);
   const device = facts([
     ["device.folder", h("span.path", state.root)],
     ["device.remote", sync.remote ? h("span.path", `${sync.remote} (${sync.branch})`) : t("none")],
@@ -35,7 +45,14 @@ function refresh(state) {
     h(".tiles", tiles),
     KINDS.every((kind) => !counts[kind]) && h(".card", empty("overview.empty")),
     card("chart", chart(state.activity)),
-    h(".columns", card("budget", [state.soul, state.memory].map((file) => budgetBars(file, file.path))), card("tab.automation", jobs)),
+    h(
+      ".columns",
+      card(
+        "budget",
+        [state.soul, state.memory].map((file) => budgetBars(file, file.path)),
+      ),
+      card("tab.automation", jobs),
+    ),
     card("device", device),
   );
 }

@@ -14,23 +14,43 @@ let offset = 0;
 
 function remedy(action, path) {
   const settle = async () => {
-    if (GRAVE.includes(action) && !(await agreed(t(`remedy.${action}.ask`, { path }), `remedy.${action}`))) return undefined;
+    if (GRAVE.includes(action) && !(await agreed(t(`remedy.${action}.ask`, { path }), `remedy.${action}`)))
+      return undefined;
     await post("resolve", { action, path });
     return t("remedy.done");
   };
-  return button(GRAVE.includes(action) ? "" : ".primary", `remedy.${action}`, settle, { key: `${action} ${path}` });
+  return button(GRAVE.includes(action) ? "" : ".primary", `remedy.${action}`, settle, {
+    key: `${action} ${path}`,
+  });
 }
 
 function conflict({ path, id, after, arms, canSettle }, sync) {
   const keep = (name, label, device) => {
-    const settle = () => post("resolve", { action: "keep", path, block: id, keep: device }).then(() => t("conflict.done"));
+    const settle = () =>
+      post("resolve", { action: "keep", path, block: id, keep: device }).then(() => t("conflict.done"));
     return canSettle && button(name, label, settle, { key: `${path} ${id} ${device}` });
   };
   const arm = ({ device, text }) =>
-    h(".arm", { role: "group", "aria-label": device }, h("strong", device), h("pre.text", text), keep(".primary", "conflict.keep", device));
-  const advice = !canSettle && h("p.muted", message(t(canWrite(sync) ? "conflict.byCommand" : "conflict.onPrimary")));
-  const about = h(".grow", pathLink(path, `${path} ${id}`), after && h(".muted.clipped", t("conflict.after", { line: after })));
-  return h("li.conflict", h(".spread", about, keep("", "conflict.both", "both")), h(".arms", arms.map(arm)), advice);
+    h(
+      ".arm",
+      { role: "group", "aria-label": device },
+      h("strong", device),
+      h("pre.text", text),
+      keep(".primary", "conflict.keep", device),
+    );
+  const advice =
+    !canSettle && h("p.muted", message(t(canWrite(sync) ? "conflict.byCommand" : "conflict.onPrimary")));
+  const about = h(
+    ".grow",
+    pathLink(path, `${path} ${id}`),
+    after && h(".muted.clipped", t("conflict.after", { line: after })),
+  );
+  return h(
+    "li.conflict",
+    h(".spread", about, keep("", "conflict.both", "both")),
+    h(".arms", arms.map(arm)),
+    advice,
+  );
 }
 
 function somePaths(paths, count, show) {
@@ -40,7 +60,10 @@ function somePaths(paths, count, show) {
 
 function hold({ paths, count, kind, reason, remedies }) {
   const show = (path) => (["vanished", "deleted"].includes(kind) ? h("span.path", path) : pathLink(path));
-  const why = [kind && h("p.why", t(`hold.${kind}`)), h("p", message(reason[0].toUpperCase() + reason.slice(1)))];
+  const why = [
+    kind && h("p.why", t(`hold.${kind}`)),
+    h("p", message(reason[0].toUpperCase() + reason.slice(1))),
+  ];
   return row(somePaths(paths, count, show), why, ...remedies.map((action) => remedy(action, paths[0])));
 }
 
@@ -50,16 +73,45 @@ function commit({ time, device, message: subject, paths, files }) {
 }
 
 async function refresh() {
-  const [sync, commits, drops] = await Promise.all([get("sync"), get("history", { offset, limit: PAGE }), get("notes", { type: "drop", limit: PAGE })]);
+  const [sync, commits, drops] = await Promise.all([
+    get("sync"),
+    get("history", { offset, limit: PAGE }),
+    get("notes", { type: "drop", limit: PAGE }),
+  ]);
   const rest = (shown, count) => count > shown && h("p.muted", t("sync.moreLater", { n: count - shown }));
-  paint(top, headline(sync, sync.remedies.map((action) => remedy(action))));
+  paint(
+    top,
+    headline(
+      sync,
+      sync.remedies.map((action) => remedy(action)),
+    ),
+  );
   paint(
     decisions,
     sync.blocks.length > 0 &&
-      card("conflicts", h("ul.rows", sync.blocks.map((block) => conflict(block, sync))), rest(new Set(sync.blocks.map(({ path }) => path)).size, sync.conflictCount)),
-    sync.holds.length > 0 && card("held", h("ul.rows", sync.holds.map(hold)), rest(sync.holds.reduce((n, { count }) => n + count, 0), sync.heldCount)),
+      card(
+        "conflicts",
+        h(
+          "ul.rows",
+          sync.blocks.map((block) => conflict(block, sync)),
+        ),
+        rest(new Set(sync.blocks.map(({ path }) => path)).size, sync.conflictCount),
+      ),
+    sync.holds.length > 0 &&
+      card(
+        "held",
+        h("ul.rows", sync.holds.map(hold)),
+        rest(
+          sync.holds.reduce((n, { count }) => n + count, 0),
+          sync.heldCount,
+        ),
+      ),
   );
-  const device = ({ name, lastCommit }) => row([name, name === sync.device && h("span.tag", t("device"))], h("span", t("devices.last"), when(lastCommit)));
+  const device = ({ name, lastCommit }) =>
+    row(
+      [name, name === sync.device && h("span.tag", t("device"))],
+      h("span", t("devices.last"), when(lastCommit)),
+    );
   const drop = ({ title, path, updated }) => row(title, joined(when(updated), pathLink(path)));
   const turn = (to) => ((offset = to), refreshSoon());
   paint(
@@ -67,9 +119,17 @@ async function refresh() {
     h(
       ".columns",
       card("devices", rows(sync.devices.map(device), "devices.empty")),
-      card("inbox", rows(drops.items.map(drop), "memories.empty.drop"), rest(drops.items.length, drops.total)),
+      card(
+        "inbox",
+        rows(drops.items.map(drop), "memories.empty.drop"),
+        rest(drops.items.length, drops.total),
+      ),
     ),
-    card("commits", rows(commits.items.map(commit), "commits.empty"), pager({ offset, size: PAGE, more: commits.more }, turn)),
+    card(
+      "commits",
+      rows(commits.items.map(commit), "commits.empty"),
+      pager({ offset, size: PAGE, more: commits.more }, turn),
+    ),
   );
 }
 

@@ -9,10 +9,12 @@ const PAGE = 20;
 const view = h("section.card");
 let offset = 0;
 
-const restore = async ({ id, path }) => t("trash.restored", await post("trash", { action: "restore", id, path }));
+const restore = async ({ id, path }) =>
+  t("trash.restored", await post("trash", { action: "restore", id, path }));
 
 async function purge({ id, path }) {
-  if (await agreed(t("trash.purge.ask", { path }), "trash.purge")) await post("trash", { action: "purge", id, path });
+  if (await agreed(t("trash.purge.ask", { path }), "trash.purge"))
+    await post("trash", { action: "purge", id, path });
 }
 
 async function purgeAll(n) {
@@ -31,13 +33,18 @@ async function refresh({ sync, settings }) {
     row(
       h("span.path", file.path),
       joined(when(file.deletedAt), size(file.bytes)),
-      canWrite(sync) && button("", "restore", () => restore(file), { key: `restore ${file.id} ${file.path}` }),
+      canWrite(sync) &&
+        button("", "restore", () => restore(file), { key: `restore ${file.id} ${file.path}` }),
       button("", "trash.purge", () => purge(file), { key: `purge ${file.id} ${file.path}` }),
     );
   const days = settings.trash?.keepDays;
   paint(
     view,
-    h(".spread", say("h2", "tab.trash"), total > 0 && button("", "trash.clear", () => purgeAll(total), { "data-total": total })),
+    h(
+      ".spread",
+      say("h2", "tab.trash"),
+      total > 0 && button("", "trash.clear", () => purgeAll(total), { "data-total": total }),
+    ),
     h("p.muted", t("trash.about"), days > 0 && t("trash.kept", { n: days })),
     rows(items.map(item), "trash.empty"),
     pager({ offset, size: PAGE, total }, turn),

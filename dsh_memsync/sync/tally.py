@@ -1,7 +1,8 @@
-"""The names in the repository that `status` warns of."""
+"""What `status` takes from the whole repository: the devices, and the names to warn of."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 
 from dsh_memsync.errors import name_some
 from dsh_memsync.store.scope import is_never
@@ -11,25 +12,30 @@ from dsh_memsync.sync.merge import is_beside
 from dsh_memsync.sync.objects import Change
 
 
-class OddNames:
-    """One that is kept looks only at what has changed since it was last asked."""
+class Tally:
+    """One that is kept looks only at what has changed since it last caught up."""
 
     def __init__(self) -> None:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
+        self.devices: dict[str, datetime] = {}
         self._head: str | None = None
         self._spellings: defaultdict[str, list[str]] = defaultdict(list)
         self._extra: set[str] = set()
         self._strays: set[str] = set()
 
-    def warnings(self, clone: Clone) -> list[str]:
-        if self._head and self._head != clone.head and not clone.history.sizes([self._head]):
+    def catch_up(self, clone: Clone) -> None:
+        history, head = clone.history, clone.head
+        if head == self._head:
+            return
+        if self._head and not history.sizes([self._head]):
             self._start_afresh()
-        for change in clone.history.diff(self._head, clone.head):
+        seen, changes = history.last_seen(self._head, head), history.diff(self._head, head)
+        self.devices = seen | {name: moment for name, moment in self.devices.items() if name not in seen}
+        for change in changes:
             self._take(change)
-        self._head = clone.head
-        return list(self._describe())
+        self._head = head
 
     def _take(self, change: Change) -> None:
         path, spellings = change.path, self._spellings[name_key(change.path)]
@@ -44,7 +50,7 @@ class OddNames:
             if not change.new.is_file or is_never(path):
                 self._strays.add(path)
 
-    def _describe(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         if extra := sorted(self._extra):
             yield (
                 f"Two devices changed a file that cannot be merged, so one version is in {name_some(extra)}. "

@@ -1,0 +1,59 @@
+import httpx
+import pytest
+
+from dsh_memsync.web.routes import PREFIX
+from dsh_memsync.web.serve import Server
+from dsh_memsync.web.site import Site
+
+
+class Routes:
+    """The real server on a device, with no watch loop: a test syncs when it means to."""
+
+    def __init__(self, device):
+        self.site = Site(device.source)
+        self.server = Server(self.site, 0)
+        self.bearer = {"Authorization": f"Bearer {self.server.token}"}
+        self.http = httpx.Client(base_url=self.server.origin, verify=False, timeout=60)
+
+    def send(self, method, route, status=200, headers=None, **options):
+        response = self.http.request(method, PREFIX + route, headers=self.bearer | (headers or {}), **options)
+        assert response.status_code == status, response.text
+        return response.json() if status == 200 else response.json()["error"]
+
+    def get(self, route, status=200, /, **query):
+        return self.send("GET", route, status, params=query)
+
+    def post(self, route, status=200, /, **body):
+        return self.send("POST", route, status, json=body)
+
+    def close(self):
+        self.http.close()
+        self.server.stop()
+        self.site.jobs.finish()
+        self.site.close()
+
+
+@pytest.fixture
+def routes_of(fleet):
+    opened = []
+
+    def open_routes(device):
+        opened.append(Routes(device))
+        return opened[-1]
+
+    yield open_routes
+    for routes in opened:
+        routes.close()
+
+
+@pytest.fixture
+def plain(fleet):
+    """A primary with no git, which is quickest to set up."""
+    device = fleet.device("laptop", sync=False, backend="local", remote=None)
+    device.write("notes/x.md", "one\ntwo\nthree\n")
+    return device
+
+
+@pytest.fixture
+def api(routes_of, plain):
+    return routes_of(plain)
