@@ -50,9 +50,7 @@ def page(place: Path, notes: list[dict]) -> Iterator[httpx.Client]:
             with httpx.Client(base_url=f"{origin}api/local-memory/", headers=headers, timeout=600) as client:
                 start = time.perf_counter()
                 assert client.get("state").json()["counts"]["note"] == len(notes)
-                print(
-                    f"{len(notes)} notes: the first overview, which indexes, {time.perf_counter() - start:.1f} s"
-                )
+                print(f"{len(notes)} notes: first overview (it indexes) {time.perf_counter() - start:.1f} s")
                 yield client
         finally:
             process.terminate()

@@ -38,7 +38,7 @@ def _texts(default: list[str] | None, allowed: str, **item: Any) -> Key:
     return Key(default, allowed, {"type": "array", "items": {"type": "string", "minLength": 1, **item}})
 
 
-_GLOBS = "a list of patterns such as ['*.md', 'journal/']"
+_GLOBS = "a list of patterns such as ['*.md', 'journal/'], with / between folders"
 _FAMILIES = ["memory", "topics", "notebook"]
 _FILE_NAME = ("a file name with no folder", r"(?!\.)(?!.*[/\\])")
 _NO_BRACKETS = ("one line of text without < or >", r"(?!.*[<>])")
@@ -70,8 +70,8 @@ KEYS: dict[str, Key] = {
     "maxFileMB": _number(10, 0.001),
     "secretScan": _switch(True),
     "trackIndex": Key("auto", "auto, true or false", {"type": ["boolean", "string"], "pattern": "^auto$"}),
-    "include": _texts([], _GLOBS),
-    "exclude": _texts([], _GLOBS),
+    "include": _texts([], _GLOBS, format="gitignore"),
+    "exclude": _texts([], _GLOBS, format="gitignore"),
     "coreLimit": _count(3000, 1),
     "coreExclude": _texts(None, "a list of markers such as ['【手机】']"),
     "remindEvery": _count(6),

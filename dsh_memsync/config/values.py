@@ -13,6 +13,7 @@ from typing import Any
 import fastjsonschema
 
 from dsh_memsync.config.keys import BLOCKS, KEYS
+from dsh_memsync.config.patterns import is_pattern
 from dsh_memsync.errors import ConfigError
 from dsh_memsync.spelling import fold
 
@@ -57,7 +58,9 @@ def check(name: str, typed: Any, where: str) -> Any:
 
 @functools.cache
 def _validator(name: str) -> Callable[[Any], Any]:
-    validate: Callable[[Any], Any] = fastjsonschema.compile(dict(KEYS[name].schema))
+    validate: Callable[[Any], Any] = fastjsonschema.compile(
+        dict(KEYS[name].schema), formats={"gitignore": is_pattern}
+    )
     return validate
 
 

@@ -1,6 +1,5 @@
 """What a run changes: shown as a diff in a dry run, and otherwise written as one commit."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +15,7 @@ from dsh_memsync.store.scope import is_kept_here
 from dsh_memsync.store.trash import keep_copies
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import read_decisions
+from dsh_memsync.sync.diffs import unified_diff
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.scan import ignored_in
 from dsh_memsync.sync.setup import has_repository
@@ -50,7 +50,7 @@ def diff_of(changes: Mapping[str, Change]) -> str:
     for path, change in sorted(changes.items()):
         old, new = ([x.rstrip("\r\n") for x in split_lines(text or "")] for text in (change.old, change.new))
         names = (f"a/{path}" if change.old else "/dev/null", f"b/{path}" if change.new else "/dev/null")
-        lines += difflib.unified_diff(old, new, *names, lineterm="")
+        lines += unified_diff(old, new, *names)
     return "\n".join(lines)
 
 

@@ -29,6 +29,7 @@ _TABLES = """
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
     CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
     CREATE INDEX IF NOT EXISTS ages ON entries (kind, created);
+    CREATE INDEX IF NOT EXISTS changes ON entries (updated);
     CREATE TABLE IF NOT EXISTS tags (number INTEGER, tag TEXT, PRIMARY KEY (number, tag)) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS tagged ON tags (tag);
     CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (title, tags, body, tokenize = ascii, prefix = 1);

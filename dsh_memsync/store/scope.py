@@ -2,12 +2,11 @@
 
 import enum
 import fnmatch
-import functools
 import os
 import re
-from collections.abc import Callable
 
 from dsh_memsync.config import Config
+from dsh_memsync.config.patterns import matcher
 from dsh_memsync.store.folder import STATE_DIR, Folder
 from dsh_memsync.store.header import BOM
 from dsh_memsync.store.inbox import is_drop_name
@@ -60,13 +59,13 @@ def scope_of(path: str, config: Config) -> Scope:
         return Scope.INDEX
     if is_never(path):
         return Scope.NEVER
-    if config.exclude and _matcher(config.exclude)(path):
+    if config.exclude and matcher(config.exclude)(path):
         return Scope.EXCLUDED
     if (
         path.startswith(_MEMORY_FOLDERS)
         or path in (config.soul_file, config.memory_file, "soul.md", "MEMORY.md", NOTEBOOK)
         or is_drop_name(path)
-        or (config.include and _matcher(config.include)(path))
+        or (config.include and matcher(config.include)(path))
     ):
         return Scope.MEMORY
     return Scope.OTHER
@@ -75,16 +74,9 @@ def scope_of(path: str, config: Config) -> Scope:
 def is_ignored(folder: Folder, path: str) -> bool:
     """By the folder's own top `.gitignore`."""
     rules = os.fsdecode(folder.read_bytes(".gitignore") or b"").removeprefix(BOM)
-    return bool(rules) and _matcher(tuple(rules.splitlines()))(path)
+    return bool(rules) and matcher(tuple(rules.splitlines()))(path)
 
 
 def is_kept_here(folder: Folder, path: str) -> bool:
     """Whether a rule, ours or the person's, keeps the file from syncing."""
     return scope_of(path, folder.config) not in (Scope.MEMORY, Scope.OTHER) or is_ignored(folder, path)
-
-
-@functools.cache
-def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    from pathspec import GitIgnoreSpec
-
-    return GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in patterns).match_file

@@ -54,5 +54,7 @@ def editable(folder: Folder, typed: str) -> str:
             f"{typed} cannot be changed from the page. Give {config.soul_file}, {config.memory_file}, "
             f"{NOTEBOOK}, or a .md file in notes/ or topics/ with a name that any system can hold."
         )
-    _is_there(folder, path)
+    place = folder.root / path
+    if not _is_there(folder, path) and (place.is_dir() or any(above.is_file() for above in place.parents)):
+        raise UsageError(f"{typed} is a folder, or is inside a file. Give another path.")
     return path

@@ -87,6 +87,8 @@ def test_text_stays_text(source):
         ("readOnly: maybe", "readOnly must be true or false"),
         ("pollSeconds: .nan", "pollSeconds must be a number"),
         ("distill:\n  maxCallsPerDay: 1.5", "line 2: distill.maxCallsPerDay must be a whole number"),
+        ("exclude: [journal\\]", "with / between folders"),
+        ("include: ['[z-a].md']", "include must be a list of patterns"),
         ("branch: a..b", "branch must be a git branch name"),
         ("soulFile: ../x.md", "soulFile must be a file name"),
         ("role: child\nROLE: primary", "set twice"),

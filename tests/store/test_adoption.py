@@ -41,7 +41,7 @@ def test_old_folders_move_into_topics_and_overwrite_nothing(fleet, laptop):
 
 def test_an_old_folder_that_is_kept_from_syncing_stays(fleet, laptop):
     laptop.configure(exclude=["people/"])
-    laptop.write(".gitignore", "projects/\n")
+    laptop.write(".gitignore", "no pattern\\\nprojects/\n")
     laptop.write("people/ann.md", "private")
     laptop.write("projects/x.md", "private")
     laptop.sync()

@@ -104,8 +104,9 @@ def test_no_write_reaches_anything_but_the_memory(fleet, routes_of, pair):
         f"notes/{'a' * 300}.md",
     ]
     linked = ["notes/linked/a.md", "notes/linked/new.md", "notes/link.md", "soul.md"]
+    (laptop.dir / "notes/folder.md").mkdir()
     api, before = routes_of(laptop), laptop.files()
-    for path in (*kept, *climbing, *hidden, *odd, *linked):
+    for path in ("notes/folder.md", "notes/x.md/y.md", *kept, *climbing, *hidden, *odd, *linked):
         api.post("file", 400, path=path, content="x")
         api.post("delete", 400, path=path)
         api.post("note", 400, action="update", path=path, content="x")
@@ -170,6 +171,7 @@ def test_a_malformed_body_gets_400_with_its_reason(api, plain):
         b'{"path": "soul.md", "content": "x", "revison": "1"}': "revison",
     }.items():
         assert reason in api.send("POST", "file", 400, content=body)
+    assert "broken" in api.send("POST", "settings", 400, content=b'{"device": "\\ud800"}')
     assert "limit must be integer" in api.get("notes", 400, limit="-1")
     assert "type must be one of" in api.get("notes", 400, type="x")
     assert plain.files() == before

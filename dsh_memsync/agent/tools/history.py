@@ -1,6 +1,5 @@
 """The `memory_history` tool."""
 
-import difflib
 from typing import Any
 
 from dsh_memsync.agent.access import Access
@@ -13,6 +12,7 @@ from dsh_memsync.store.presence import require_here
 from dsh_memsync.store.scope import INDEX
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.diffs import unified_diff
 from dsh_memsync.sync.history import device_of, subject_of, time_of
 from dsh_memsync.sync.merge import identity
 from dsh_memsync.sync.objects import Change
@@ -66,9 +66,7 @@ def _patch(clone: Clone, changed: list[Change]) -> list[str]:
         if old is None or new is None:
             lines.append(f"{change.path} is not text.")
         else:
-            lines += difflib.unified_diff(
-                old.splitlines(), new.splitlines(), source.path, change.path, lineterm=""
-            )
+            lines += unified_diff(old.splitlines(), new.splitlines(), source.path, change.path)
     return lines
 
 

@@ -24,7 +24,7 @@ class Revision:
 def revision(base: Sequence[str], side: Sequence[str]) -> Revision:
     result = Revision([[] for _ in base], [[] for _ in range(len(base) + 1)])
     old = new = 0
-    for next_old, next_new in [*_matches(base, side), (len(base), len(side))]:
+    for next_old, next_new in [*matches(base, side), (len(base), len(side))]:
         if next_new > new:
             _explain_hunk(result, old, base[old:next_old], side[new:next_new])
         if next_old < len(base):
@@ -33,7 +33,7 @@ def revision(base: Sequence[str], side: Sequence[str]) -> Revision:
     return result
 
 
-def _matches(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int]]:
+def matches(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int]]:
     """A patience diff: difflib alone takes minutes on a long file with many repeated lines."""
     found: list[tuple[int, int]] = []
     pending = [(0, len(a), 0, len(b))]

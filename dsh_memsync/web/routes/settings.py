@@ -1,5 +1,6 @@
 """`settings`: every key with its schema, and changing some."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from http import HTTPStatus
@@ -18,6 +19,7 @@ from dsh_memsync.web.site import Site
 # It names a program to run.
 _LOCKED = ("gitBin",)
 _MOST_CHARACTERS = 100_000
+_BROKEN = re.compile(r"[\ud800-\udfff]")
 _HIDDEN = re.compile(r"\*\*\*@|=\*\*\*")
 
 
@@ -62,6 +64,8 @@ def _changes(body: object, shown: Mapping[str, Any]) -> dict[str, Any]:
         if name in _LOCKED:
             advice = f"Run `dsh-memsync config set {name} VALUE`."
             raise RefusedError(HTTPStatus.FORBIDDEN, f"{name} cannot be set from the page. {advice}")
+        if _BROKEN.search(json.dumps(value, ensure_ascii=False)):
+            raise UsageError(f"{name} holds a broken character.")
         if isinstance(value, str) and _HIDDEN.search(value):
             raise UsageError(f"{name} has *** where its password was hidden. Type the whole of it.")
     return changes

@@ -1,0 +1,24 @@
+"""Patterns in .gitignore's language. pathspec is imported only where there are some."""
+
+import functools
+import re
+from collections.abc import Callable
+
+
+def is_pattern(text: str) -> bool:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        GitIgnoreSpec.from_lines([text])
+    except (ValueError, re.error):
+        return False
+    return True
+
+
+@functools.cache
+def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """As in git, a line that is no pattern matches nothing. The configuration refuses one."""
+    from pathspec import GitIgnoreSpec
+
+    lines = (pattern.removeprefix("./") for pattern in patterns)
+    return GitIgnoreSpec.from_lines(filter(is_pattern, lines)).match_file
