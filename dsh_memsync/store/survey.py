@@ -44,9 +44,9 @@ def heal_index(folder: Folder, *, afresh: bool = False) -> Survey:
 
 
 @outlasting_damage
-def blocks_and_problems(folder: Folder) -> tuple[list[str], list[str]]:
+def blocks_and_problems(folder: Folder, *, as_last_seen: bool = False) -> tuple[list[str], list[str]]:
     """The files that hold a conflict block, and what is wrong with any file."""
-    with folder_catalog(folder) as catalog:
+    with open_catalog(folder.state, "folder") if as_last_seen else folder_catalog(folder) as catalog:
         return catalog.conflicts(), catalog.problems()
 
 

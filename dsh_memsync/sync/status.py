@@ -74,6 +74,10 @@ class Status:
         return self.paused or (None if is_stopped else self.failure) or recorded
 
     @property
+    def is_busy(self) -> bool:
+        return bool(self.ahead or self.behind or self.uncommitted or self.is_midway or self.error)
+
+    @property
     def state(self) -> State:
         if self.paused or self.health.trouble == Trouble.STOPPED:
             return State.PAUSED
@@ -81,8 +85,7 @@ class Status:
             return State.LOCAL
         if self.health.trouble in (Trouble.CONFLICT, Trouble.OFFLINE):
             return State(self.health.trouble)
-        is_busy = self.ahead or self.behind or self.uncommitted or self.is_midway or self.error
-        return State.SYNCED if self.has_met_remote and not is_busy else State.PENDING
+        return State.SYNCED if self.has_met_remote and not self.is_busy else State.PENDING
 
     @property
     def needs_a_person(self) -> bool:
@@ -111,7 +114,11 @@ class Status:
 
 
 def read_status(config: Config, tally: Tally | None = None) -> Status:
-    """Makes no network call, and does not create the folder. A process that asks often keeps `tally`."""
+    """Makes no network call, and does not create the folder.
+
+    A process that asks again and again keeps `tally`. While the daemon has nothing left to do, such a
+    process is told of conflict blocks as the last cycle saw them, which spares a look at every file.
+    """
     folder = Folder(config)
     remote = redact(config.remote) if config.remote and config.uses_git else None
     status = Status(config, read_health(folder), remote, config.branch, warnings=list(config.warnings))
@@ -121,7 +128,7 @@ def read_status(config: Config, tally: Tally | None = None) -> Status:
             require_repository(folder)
             status.warnings.append(f"{folder.root} is not set up yet. Run `dsh-memsync init`.")
         if folder.root.is_dir():
-            _inspect(status, folder, tally or Tally())
+            _inspect(status, folder, tally)
     except PausedError as error:
         status.paused = str(error)
     except (MemsyncError, OSError) as error:
@@ -129,7 +136,7 @@ def read_status(config: Config, tally: Tally | None = None) -> Status:
     return status
 
 
-def _inspect(status: Status, folder: Folder, tally: Tally) -> None:
+def _inspect(status: Status, folder: Folder, tally: Tally | None) -> None:
     config = folder.config
     status.daemon = daemon_pid(make_state(folder))
     status.warnings += recent_repairs(folder.state) + (read_notices(folder.state) if status.daemon else [])
@@ -139,18 +146,21 @@ def _inspect(status: Status, folder: Folder, tally: Tally) -> None:
     with write_lock(folder):
         drops = drops_in(folder)
         status.inbox = len(drops)
-        status.blocks, problems = blocks_and_problems(folder)
-        status.warnings += problems + _waiting_drops(folder, drops) + unadopted(folder)
+        status.warnings += _waiting_drops(folder, drops) + unadopted(folder)
         clone = Clone(folder, Pulse()) if has_repository(folder) else None
         if clone and config.uses_git:
             _add_changes(status, clone, drops)
     if clone and config.uses_git:
-        _add_history(status, clone, tally)
+        _add_history(status, clone, tally or Tally())
     elif not config.uses_git and (config.remote or (clone and clone.origin)):
         status.warnings.append(
             "backend is local, so nothing syncs although this folder has a remote. "
             "Run `dsh-memsync config set backend git`."
         )
+    with write_lock(folder):
+        is_caught_up = bool(tally and status.daemon) and not (status.is_busy or pending_writes(folder))
+        status.blocks, problems = blocks_and_problems(folder, as_last_seen=is_caught_up)
+    status.warnings += problems
 
 
 def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> None:

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.locks import sync_lock
 from tests.fleet import KEY, block
 
 X = "notes/x.md"
@@ -27,6 +29,16 @@ def test_one_block_of_several_is_settled_wherever_it_has_moved(api, plain):
     assert "meanwhile" in api.post("resolve", 400, action="keep", path=X, block=second["id"], keep="laptop")
     api.post("resolve", action="keep", path=X, block=first["id"], keep="both")
     assert plain.read(X) == "new\nfirst\nvim\nemacs\nsecond\nvim\n"
+
+
+def test_beside_a_daemon_a_block_shows_and_is_gone_as_soon_as_it_is_settled(routes_of, pair):
+    laptop, _ = pair
+    laptop.write(X, block(a="1", b="2"))
+    daemon, api = laptop.start(), routes_of(laptop)
+    with sync_lock(Folder(laptop.config)):  # so that no cycle looks at the file again
+        assert api.get("sync").items() >= {"daemon": daemon.pid, "state": "synced", "conflicts": [X]}.items()
+        api.post("resolve", action="keep", path=X, keep="a")
+        assert api.get("sync")["conflicts"] == []
 
 
 def holds(api):

@@ -1,4 +1,4 @@
-"""`state`, which has all that dsh-mm's had, and `changes`, which says when to ask for it again."""
+"""`state`, which has all that the overview shows, and `changes`, which says when to ask for it again."""
 
 import contextlib
 from collections import Counter
