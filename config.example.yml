@@ -24,7 +24,7 @@ onConflict: merge
 # false leaves drops in inbox/.
 fileInbox: true
 
-# {tool} is the tool that wrote, or edit, inbox, index, import, merge, resolve, restore, distill or compact.
+# {tool} is the tool that wrote, or edit, inbox, index, import, merge, resolve, restore, page, distill or compact.
 commitMessage: "memory: {tool}"
 gitBin: git
 authorName: dsh-memory
