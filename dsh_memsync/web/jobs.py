@@ -47,8 +47,7 @@ class Jobs(Pulse):
             self._thread.start()
         return True
 
-    def last_report(self, folder: Folder, job: Job) -> Report | None:
-        recorded = read_ledger(folder).runs[job].report
+    def last_report(self, job: Job, recorded: Report | None) -> Report | None:
         before, failure = self._unrecorded.get(job, (recorded, recorded))
         return failure if before == recorded else recorded
 

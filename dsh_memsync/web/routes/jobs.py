@@ -14,18 +14,24 @@ from dsh_memsync.web.routes.route import Json, Route, milliseconds
 from dsh_memsync.web.site import Site
 
 
-def job_json(site: Site, job: Job) -> Json:
+def jobs_json(site: Site) -> dict[Job, Json]:
     folder = site.folder
-    ledger, report = read_ledger(folder), site.jobs.last_report(folder, job)
+    is_running = site.jobs.is_running(folder)  # first, so that the ledger has any run that is said to be over
+    ledger = read_ledger(folder)
     situation = Situation(
         time.time(), ledger, waiting_transcripts(folder), closed_at(folder), has_model=True, is_start=False
     )
-    return {
-        "running": site.jobs.is_running(folder),
-        "lastRunAt": milliseconds(ledger.runs[job].ended),
-        "nextRunAt": milliseconds(next_run(folder.config, situation, job)),
-        "lastResult": asdict(report) if report else None,
-    }
+
+    def job_json(job: Job) -> Json:
+        report = site.jobs.last_report(job, ledger.runs[job].report)
+        return {
+            "running": is_running,
+            "lastRunAt": milliseconds(ledger.runs[job].ended),
+            "nextRunAt": milliseconds(next_run(folder.config, situation, job)),
+            "lastResult": asdict(report) if report else None,
+        }
+
+    return {job: job_json(job) for job in Job}
 
 
 def model_json(site: Site) -> Json:
@@ -35,11 +41,15 @@ def model_json(site: Site) -> Json:
     return {"missing": lack, "calls": ledger.calls, "tokens": ledger.tokens}
 
 
+def _show(site: Site, job: Job) -> Json:
+    return jobs_json(site)[job]
+
+
 def _start(site: Site, job: Job) -> Json:
     return {"started": site.jobs.start(site.folder, job), "running": True}
 
 
 ROUTES = (
-    *(Route("GET", job, functools.partial(job_json, job=job)) for job in Job),
+    *(Route("GET", job, functools.partial(_show, job=job)) for job in Job),
     *(Route("POST", job, functools.partial(_start, job=job)) for job in Job),
 )

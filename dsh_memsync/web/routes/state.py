@@ -18,7 +18,7 @@ from dsh_memsync.store.scope import DISTILLED
 from dsh_memsync.store.transcripts import waiting_transcripts
 from dsh_memsync.store.trash import list_trash
 from dsh_memsync.web.routes.files import budget_json, file_json, read_to_edit
-from dsh_memsync.web.routes.jobs import job_json, model_json
+from dsh_memsync.web.routes.jobs import jobs_json, model_json
 from dsh_memsync.web.routes.keeping import backup_json, trashed_json
 from dsh_memsync.web.routes.route import NUMBER, Json, Route, milliseconds
 from dsh_memsync.web.routes.settings import settings_json
@@ -111,7 +111,7 @@ def _activity(site: Site) -> list[Json]:
 def _state(site: Site, limit: int | None = None) -> Json:
     config, folder, status = site.config, site.folder, site.status()
     warnings: list[Json] = [{"code": "status", "text": text} for text in status.warnings]
-    distill, compact = job_json(site, Job.DISTILL), job_json(site, Job.COMPACT)
+    jobs = jobs_json(site)
     return {
         "root": str(config.dir),
         "soul": _core(site, config.soul_file, warnings),
@@ -122,9 +122,9 @@ def _state(site: Site, limit: int | None = None) -> Json:
         "trash": [trashed_json(item) for item in list_trash(folder)[:limit]] if limit != 0 else [],
         "backups": [backup_json(backup) for backup in list_backups(folder)[:limit]] if limit != 0 else [],
         "warnings": warnings,
-        **compact,
-        "lastDistill": distill["lastResult"],
-        "jobs": {Job.DISTILL: distill, Job.COMPACT: compact},
+        **jobs[Job.COMPACT],
+        "lastDistill": jobs[Job.DISTILL]["lastResult"],
+        "jobs": jobs,
         "model": model_json(site),
         "sync": status_json(status, limit),
         "activity": _activity(site),
