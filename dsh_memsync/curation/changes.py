@@ -18,7 +18,7 @@ from dsh_memsync.sync.decisions import read_decisions
 from dsh_memsync.sync.diffs import unified_diff
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.scan import ignored_in
-from dsh_memsync.sync.setup import has_repository
+from dsh_memsync.sync.setup import uses_repository
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def text_at(folder: Folder, path: str) -> str | None:
 def syncing(folder: Folder, files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     """Without those that stay on this device. Other devices must neither hear of them nor rely on them."""
     kept = set(read_decisions(folder).held)
-    if folder.config.uses_git and has_repository(folder):
+    if uses_repository(folder):
         kept |= ignored_in(Clone(folder, Pulse()), "topics", "notes")
     return ((path, text) for path, text in files if path not in kept and not is_kept_here(folder, path))
 

@@ -9,7 +9,7 @@ from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.remote import repository_at
-from dsh_memsync.sync.setup import has_repository
+from dsh_memsync.sync.setup import uses_repository
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def is_due(size_kb: int, packed_kb: int) -> bool:
 
 def repack_if_grown(folder: Folder, pulse: Pulse) -> bool:
     """This device's repository and, for a primary, a remote that is a local path, which has no server."""
-    if not folder.config.uses_git or not has_repository(folder):
+    if not uses_repository(folder):
         return False
     with sync_lock(folder, pulse.waiting):
         clone = Clone(folder, pulse)

@@ -29,7 +29,7 @@ from dsh_memsync.sync.merge import identity, twins
 from dsh_memsync.sync.objects import Draft, Entry
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.scan import Scan
-from dsh_memsync.sync.setup import has_repository, prepare
+from dsh_memsync.sync.setup import prepare, uses_repository
 
 
 def path_in(folder: Folder, typed: str) -> str:
@@ -63,7 +63,7 @@ def keep_version(folder: Folder, path: str, device: str, block: str | None = Non
 def _deciding(folder: Folder, pulse: Pulse) -> Iterator[tuple[Clone, Scan, Holds]]:
     """Under both locks, with what is held now."""
     require_here(folder)
-    if not folder.config.uses_git or not has_repository(folder):
+    if not uses_repository(folder):
         raise NotFoundError(f"Nothing is held: {folder.root} is not under git. Run `dsh-memsync status`.")
     with sync_lock(folder, pulse.waiting), write_lock(folder):
         clear_own_locks(folder.state)

@@ -29,6 +29,10 @@ def has_repository(folder: Folder) -> bool:
     return folder.exists(".git")
 
 
+def uses_repository(folder: Folder) -> bool:
+    return folder.config.uses_git and has_repository(folder)
+
+
 def prepare(folder: Folder, pulse: Pulse) -> Clone:
     """Call it under the sync lock."""
     config = folder.config

@@ -8,7 +8,7 @@ from dsh_memsync.config import Config, Source
 from dsh_memsync.daemon.reload import LiveConfig
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.setup import has_repository
+from dsh_memsync.sync.setup import uses_repository
 from dsh_memsync.sync.status import Status, read_status
 from dsh_memsync.sync.tally import Tally
 from dsh_memsync.web.jobs import Jobs
@@ -47,7 +47,7 @@ class Site:
 
     def clone(self) -> Clone | None:
         folder = self.folder
-        return Clone(folder, self.pulse) if folder.config.uses_git and has_repository(folder) else None
+        return Clone(folder, self.pulse) if uses_repository(folder) else None
 
     def status(self) -> Status:
         with self._status_lock:

@@ -17,7 +17,7 @@ from dsh_memsync.sync.history import device_of, subject_of, time_of
 from dsh_memsync.sync.merge import identity
 from dsh_memsync.sync.objects import Change
 from dsh_memsync.sync.restore import Restored, restore
-from dsh_memsync.sync.setup import has_repository
+from dsh_memsync.sync.setup import has_repository, uses_repository
 
 _MOST = 100
 
@@ -72,7 +72,7 @@ def _patch(clone: Clone, changed: list[Change]) -> list[str]:
 
 def restore_version(access: Access, typed: str, at: str | None) -> Restored:
     require_here(access.folder)
-    if not access.config.uses_git or not has_repository(access.folder):
+    if not uses_repository(access.folder):
         raise MemsyncError(f"{access.folder.root} has no git history. Look in its .trash/ instead.")
     clone = Clone(access.folder, access.pulse)
     return restore(clone, places_of(access, clone, typed, to_change=True), at)
