@@ -29,7 +29,7 @@ class Host:
         self._access = Access(self._live.current, self._pulse, stays=True)
         self._stand_in = StandIn(source, self._pulse)
         self._curator = Curator(self._live.current, model)
-        on_stop_signals(lambda: threading.Thread(target=self._exit).start())
+        on_stop_signals(self._exit)
         threading.Thread(target=self._warm, daemon=True).start()
 
     def _warm(self) -> None:

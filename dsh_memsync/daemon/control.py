@@ -4,6 +4,8 @@ import logging
 import math
 import queue
 import signal
+import socket
+import threading
 import time
 from collections.abc import Callable
 
@@ -22,11 +24,25 @@ class OutOfTime(BaseException):
 
 
 def on_stop_signals(stop: Callable[[], None]) -> None:
+    """Calls `stop` in a thread of its own, perhaps more than once.
+
+    A handler is not enough: it runs only in the main thread, which sleeps on if another thread gets the
+    signal, or if the signal comes just before it starts to wait.
+    """
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+
+    def wait() -> None:
+        while reader.recv(1):
+            stop()
+
     for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK"):
         number = getattr(signal, name, None)
         # Under nohup, a hang-up is meant to be ignored.
         if number and not (name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN):
-            signal.signal(number, lambda *_: stop())
+            signal.signal(number, lambda *_: writer.send(b"\0"))  # asyncio may take the wake-up over
+    threading.Thread(target=wait, daemon=True).start()
 
 
 class Control(Pulse):

@@ -1,5 +1,8 @@
 import json
+import os
+import signal
 import subprocess
+from pathlib import Path
 
 from dsh_memsync.store.locks import daemon_pid
 from tests.fleet import COMMAND, wait_for
@@ -46,6 +49,17 @@ def test_a_bridge_pushes_before_it_ends(fleet, laptop):
     second.add("second")
     second.process.communicate(timeout=60)
     assert (second.process.returncode, fleet.pushed("notebook.md").count("\n")) == (0, 1)
+
+
+def test_a_stop_signal_counts_whichever_thread_gets_it(laptop):
+    bridge = Bridge(laptop)
+    wait_for(lambda: loop_pid(laptop))
+    bridge.ask("ping")
+    pid = bridge.process.pid
+    wait_for(lambda: "State:\tS" in Path(f"/proc/{pid}/status").read_text())
+    threads = sorted(int(name) for name in os.listdir(f"/proc/{pid}/task") if name != str(pid))
+    os.kill(threads[0], signal.SIGTERM)  # Linux hands it to that thread
+    assert bridge.process.wait(30) == 0
 
 
 def test_nothing_waits_for_a_remote_that_hangs_and_git_gets_no_api_key(fleet, pair):
