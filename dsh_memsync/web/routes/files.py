@@ -50,16 +50,19 @@ def budget_json(config: Config, path: str, text: str) -> Json:
 
 
 def _read(site: Site, path: str) -> Json:
+    """A whole file: `path`, `text`, `bytes`, `revision`."""
     path = places.viewable(site.folder, path)
     return file_json(site, path, require_text(site.folder, path))
 
 
 def _write(site: Site, path: str, content: str, revision: str | None = None) -> Json:
+    """Saves a whole file. Gives what GET does, and `merged`, `conflict`, `sentRevision`."""
     saved = save(site, places.editable(site.folder, path), revision, lambda old: spelled_like(old, content))
     return file_json(site, saved.path, saved.text) | merge_json(site, saved)
 
 
 def _delete(site: Site, path: str) -> Json:
+    """Moves a note or a topic to the trash: `id`, `path`."""
     if kind_of(path := places.editable(site.folder, path)) not in places.FILED:
         raise UsageError("Only files in notes/ and topics/ can be deleted.")
     with editing(site.folder, TOOL) as edit:
@@ -67,14 +70,17 @@ def _delete(site: Site, path: str) -> Json:
 
 
 def _preview(site: Site, content: str) -> Json:
+    """Markdown as a flat list of `steps`, and `truncated`."""
     return {"steps": markup.steps_of(content), "truncated": len(content) > markup.MOST_CHARACTERS}
 
 
 def _budget(site: Site, path: str, content: str) -> Json:
+    """How much of its `budget` the text would use, and `truncated`."""
     return budget_json(site.config, path, content)
 
 
 def _prompt(site: Site) -> Json:
+    """The `text` that the agent gets."""
     return {"text": build_prompt(site.access).render()}
 
 

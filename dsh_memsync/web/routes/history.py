@@ -11,6 +11,7 @@ _MOST_PATHS = 20
 
 
 def _list(site: Site, path: str = "", offset: int = 0, limit: int = 10) -> Json:
+    """Commits as `items`, with a diff when `path` is given, and `more`."""
     path = places.viewable(site.folder, path) if path else ""
     try:
         commits = changes(site.access, limit + 1, path, with_lines=bool(path), skip=offset).data
@@ -26,6 +27,7 @@ def _list(site: Site, path: str = "", offset: int = 0, limit: int = 10) -> Json:
 
 
 def _restore(site: Site, path: str, commit: str) -> Json:
+    """Brings that version back: `path`, `changed`, `trash`."""
     done = restore_version(site.access, places.editable(site.folder, path), commit)
     return {"path": done.version.path, "changed": done.changed, "trash": done.trash}
 

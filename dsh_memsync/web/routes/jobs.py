@@ -42,10 +42,12 @@ def model_json(site: Site) -> Json:
 
 
 def _show(site: Site, job: Job) -> Json:
+    """`running`, `lastRunAt`, `nextRunAt`, `lastResult`."""
     return jobs_json(site)[job]
 
 
 def _start(site: Site, job: Job) -> Json:
+    """Starts the job: `started`, `running`."""
     return {"started": site.jobs.start(site.folder, job), "running": True}
 
 

@@ -20,10 +20,12 @@ def trashed_json(item: Trashed) -> Json:
 
 
 def _backups(site: Site) -> Json:
+    """The backups as `items`, newest first."""
     return {"items": [backup_json(backup) for backup in list_backups(site.folder)]}
 
 
 def _backup(site: Site, action: str = "create", id: str = "") -> Json:
+    """Makes, restores or deletes a backup. The default is `create`."""
     folder, progress = site.folder, site.pulse.progress
     if action == "create":
         return {"backup": backup_json(create_backup(folder, local_now(), progress))}
@@ -40,11 +42,13 @@ def _backup(site: Site, action: str = "create", id: str = "") -> Json:
 
 
 def _trashed(site: Site, offset: int = 0, limit: int | None = None) -> Json:
+    """`items`, each with `id` and `path`, and `total`."""
     items = list_trash(site.folder)
     return {"items": [trashed_json(item) for item in items[offset:][:limit]], "total": len(items)}
 
 
 def _trash(site: Site, action: str = "restore", id: str = "", path: str = "") -> Json:
+    """Brings files back, or deletes them for good. The default is `restore`."""
     folder = site.folder
     items = list_trash(folder) if action == "empty" else find_trashed(folder, needed("id", id), path or None)
     if action == "restore":

@@ -20,6 +20,7 @@ def _kind(name: str) -> Kind | None:
 
 
 def _search(site: Site, q: str = "", type: str = "", tag: str = "", offset: int = 0, limit: int = 20) -> Json:
+    """`items`, best first, and `total`."""
     access, only = site.access, Filter(tag.strip(), _kind(type))
 
     def page(tables: Tables) -> tuple[list[Entry], int, list[str]]:
@@ -33,7 +34,13 @@ def _search(site: Site, q: str = "", type: str = "", tag: str = "", offset: int 
     return {"items": items, "total": total}
 
 
+def _notes(site: Site, type: str = "", tag: str = "", offset: int = 0, limit: int = 20) -> Json:
+    """`items`, last changed first, and `total`."""
+    return _search(site, "", type, tag, offset, limit)
+
+
 def _tags(site: Site, type: str = "") -> Json:
+    """`items`, each with `tag` and `count`."""
     tags = itertools.islice(site.access.ask(lambda tables: tables.tags(_kind(type))).items(), _MOST_TAGS)
     return {"items": [{"tag": tag, "count": count} for tag, count in tags]}
 
@@ -42,7 +49,7 @@ _TYPE = {"type": one_of(*(kind.value for kind in Kind))}
 _LISTING = {**_TYPE, "tag": NAME, **PAGING}
 
 ROUTES = (
-    Route("GET", "notes", _search, _LISTING),
+    Route("GET", "notes", _notes, _LISTING),
     Route("GET", "search", _search, {"q": QUERY, **_LISTING}),
     Route("GET", "tags", _tags, _TYPE),
 )

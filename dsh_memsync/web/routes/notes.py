@@ -28,7 +28,10 @@ def _note_json(site: Site, path: str, text: str) -> Json:
 
 
 def _read(site: Site, path: str) -> Json:
-    """It follows a note into the archive, and out of it."""
+    """A note or a topic as fields. It follows a note into the archive, and out of it.
+
+    Gives `id`, `path`, `kind`, `title`, `tags`, `content`, `type`, `description`, `conflict`, `revision`.
+    """
     folder = site.folder
     path = places.viewable(folder, path)
     path = places.viewable(folder, next(filter(folder.exists, (path, *twins(path))), path))
@@ -51,6 +54,10 @@ def _update(site: Site, path: str, revision: str | None, fields: dict[str, Any])
 
 
 def _change(site: Site, action: str, path: str = "", revision: str | None = None, **fields: Any) -> Json:
+    """`update` changes the fields that it is given, and gives what GET does.
+
+    The other actions give their tool's result.
+    """
     if action in ("create", "drop"):
         tool = "memory_write" if action == "create" else "memory_inbox"
         return dict(call_tool(site.access, tool, fields).data)
@@ -63,6 +70,7 @@ def _change(site: Site, action: str, path: str = "", revision: str | None = None
 
 
 def _topic(site: Site, name: str, type: str = "note", description: str = "", body: str = "") -> Json:
+    """Makes a topic: `path`, `type`."""
     if not any(map(str.isalnum, name)):
         raise UsageError("name needs a letter or a digit.")
     body, about = notes.clean_body(body), description.strip() or topics.description_from(body)
@@ -75,7 +83,7 @@ def _topic(site: Site, name: str, type: str = "note", description: str = "", bod
 
 
 def _notebook(site: Site, action: str, id: str = "", content: str = "", tag: str = "") -> Json:
-    """An update of a line that has gone meanwhile adds the new one."""
+    """Changes one line: `id`. An updated line moves to the end, and is added even if the old one has gone."""
     access, new = site.access, ""
     if action != "add":
         needed("id", id)

@@ -24,7 +24,7 @@ class Route:
     method: Literal["GET", "POST"]
     name: str
     handler: Callable[..., Json]
-    """Takes the Site, then the arguments by name."""
+    """Takes the Site, then the arguments by name. Its docstring is the route's entry in docs/routes.md."""
     arguments: Mapping[str, Schema] | None = field(default_factory=dict)
     """With None, the handler gets the whole body, and checks it."""
     required: Sequence[str] = ()

@@ -37,6 +37,7 @@ def settings_json(source: Source) -> Json:
 
 
 def _describe(site: Site) -> Json:
+    """`file`, and `keys`, each with `name`, `schema`, `default`, `value`, `isSet`, `locked`."""
     values, given = _shown(get_values(site.source)), given_values(site.source)
     keys = [
         {"name": name, "schema": key.schema, "default": key.default, "value": values[name]}
@@ -72,6 +73,10 @@ def _changes(body: object, shown: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _save(site: Site, body: object) -> Json:
+    """Merges the keys, nested or dotted, into `config.yml`: `settings`, `root`.
+
+    `null` gives a key its default.
+    """
     with site.settings_lock:
         if changes := _changes(body, _shown(get_values(site.source))):
             set_values(site.source, check_values(site.source, changes))

@@ -109,6 +109,12 @@ def _activity(site: Site) -> list[Json]:
 
 
 def _state(site: Site, limit: int | None = None) -> Json:
+    """All that the overview shows. `limit` cuts each list of files.
+
+    Gives `root`, `soul`, `memory`, `settings`, `counts`, `topics`, `topicFiles`, `pending`, `inbox`, `trash`,
+    `backups`, `warnings`, `running`, `lastRunAt`, `nextRunAt`, `lastResult`, `lastDistill`, `jobs`, `model`,
+    `sync`, `activity`.
+    """
     config, folder, status = site.config, site.folder, site.status()
     warnings: list[Json] = [{"code": "status", "text": text} for text in status.warnings]
     jobs = jobs_json(site)
@@ -132,6 +138,7 @@ def _state(site: Site, limit: int | None = None) -> Json:
 
 
 def _changes(site: Site) -> Json:
+    """`version`, which changes when `state` is worth asking for again, and `progress`."""
     word = version(site.folder, site.jobs.is_working)
     return {"version": word, "progress": site.pulse.line or site.jobs.line}
 

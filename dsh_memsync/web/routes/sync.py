@@ -71,6 +71,7 @@ def _blocks(folder: Folder, paths: list[str]) -> Iterator[Json]:
 
 
 def _show(site: Site, limit: int = 20) -> Json:
+    """What `status --json` prints, and `blocks`, `holds`, `remedies`."""
     status = site.status()
     return status_json(status, limit) | {
         "remedies": _remedies_for_the_stop(status),
@@ -85,7 +86,16 @@ def _cycle(site: Site, request: Request) -> Json:
     return {name: len(set(paths)) for name, paths in done.items()} | {"pushed": outcome.pushed}
 
 
+def _sync(site: Site) -> Json:
+    """Runs a cycle: `committed`, `pulled`, `filed` (counts) and `pushed`."""
+    return _cycle(site, Request())
+
+
 def _resolve(site: Site, action: str, path: str = "", keep: str = "", block: str | None = None) -> Json:
+    """As the option of `dsh-memsync resolve` that `action` names.
+
+    With `block`, `keep` settles only that block.
+    """
     folder = site.folder
     if action in _CYCLES:
         return _cycle(site, _CYCLES[action])
@@ -106,7 +116,7 @@ _ACTION = one_of("keep", "allow", "send", "restore", "delete", *_CYCLES)
 
 ROUTES = (
     Route("GET", "sync", _show, {"limit": NUMBER}, needs_folder=False),
-    Route("POST", "sync", lambda site: _cycle(site, Request())),
+    Route("POST", "sync", _sync),
     Route(
         "POST",
         "resolve",
