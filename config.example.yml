@@ -1,12 +1,13 @@
 # Every key, with its default. The file lives at $DSH_HOME/memsync/config.yml, and any key may be left out.
+# The comment above a key is also its meaning in docs/configuration.md.
 
-# git (github means the same), or local to use no git at all.
+# github means the same as git. local uses no git at all.
 backend: git
 # The memory folder. Empty: $DSH_HOME/memory.
 dir:
-# A git URL or a path. Empty: the repository's origin, if it has one.
+# The repository to sync with. Empty: the repository's origin, if it has one.
 remote:
-# Empty: the repository's branch, the remote's default on a first sync, or else main.
+# The branch that syncs. Empty: the repository's branch, the remote's default on a first sync, or else main.
 branch:
 
 # primary writes everything. child pulls everything and pushes only new drops.
@@ -16,8 +17,9 @@ readOnly: false
 # This device's name in commits and conflict blocks. Empty: the host name.
 device:
 
-# Whether the daemon pulls and pushes by itself. It commits either way.
+# Whether the daemon pulls by itself.
 autoPull: true
+# Whether the daemon pushes by itself. It commits either way.
 autoPush: true
 # merge keeps both sides in the live file. abort stops until `dsh-memsync resolve --merge`.
 onConflict: merge
@@ -26,16 +28,20 @@ fileInbox: true
 
 # {tool} is the tool that wrote, or edit, inbox, index, import, merge, resolve, restore, page, distill or compact.
 commitMessage: "memory: {tool}"
+# The git program to run. The web page cannot set it.
 gitBin: git
+# The author's name in commits.
 authorName: dsh-memory
+# The author's address in commits.
 authorEmail: dsh-memory@localhost
-# For git over HTTP and model calls, since a service inherits no shell variables. Such as http://127.0.0.1:7890.
+# For git over HTTP and model calls, since a service inherits no shell variables.
 proxy:
 
 # The quiet time before a commit. It grows under a stream of edits, up to 5 seconds.
 debounceSeconds: 0.1
-# How often to ask the remote for news: for ten minutes after any activity, and from then on.
+# How often to ask the remote for news, for ten minutes after any activity.
 pollSeconds: 5
+# How often to ask when there has been no activity for ten minutes.
 idlePollSeconds: 60
 # For network remotes only.
 maxPushesPerMinute: 6
@@ -49,10 +55,13 @@ secretScan: true
 
 # auto commits index.json only where the repository already tracks it.
 trackIndex: auto
-# Patterns as in .gitignore. include adds files to what syncs; exclude stops files in both directions.
+# More files to sync, by patterns as in .gitignore.
 include: []
+# Files to stop in both directions, by patterns as in .gitignore.
 exclude: []
+# The file that holds the persona.
 soulFile: soul.md
+# The file that holds core memory.
 memoryFile: MEMORY.md
 
 # The tool families that the agent gets: memory_*, memory, and note_*.
@@ -62,55 +71,69 @@ dedupeHint: true
 # Push when a DSH turn ends. Of use with autoPush off.
 pushOnTurnEnd: false
 
-# The system prompt's budgets. coreLimit counts characters; maxMemoryBytes, when set, applies beside it.
+# Core memory's budget in the system prompt, in characters.
 coreLimit: 3000
+# A second budget for core memory, which applies beside coreLimit.
 maxMemoryBytes:
+# The soul's budget in the system prompt.
 maxSoulBytes: 4096
 # Markers of core memory's lines and sections that this device hides. Empty: ['【手机】'] on a child.
 coreExclude:
 # How many of the newest notes the system prompt lists.
 recentLimit: 0
 
-# Show the memories that a message is about. A higher score is stricter.
+# Show the memories that a message is about.
 autoRecall: true
+# The most that are shown for one message.
 autoRecallLimit: 5
+# The score that a memory needs to be shown. Higher is stricter.
 autoRecallMinScore: 4
 # Remind the agent to save after this many messages with no change to memory. 0 is never.
 remindEvery: 6
-# Remind it to pull when the last sync is older than this. 0 is never.
+# Remind the agent to pull when the last sync is older than this. 0 is never.
 staleMinutes: 0
 
-# Record DSH's turns in inbox/, on this device only, each message cut to maxChars.
 capture:
+  # Record DSH's turns in inbox/, on this device only.
   enabled: false
+  # Each message is cut to this length.
   maxChars: 1500
-# Turn transcripts into topics unasked. `dsh-memsync distill` works either way.
 distill:
+  # Turn transcripts into topics unasked. `dsh-memsync distill` works either way.
   enabled: false
-  # When this much waits, at most hourly; and after this long with no turn, where 0 is never.
+  # Distil when this much waits, at most hourly.
   minPendingKB: 16
+  # Distil after this long with no turn. 0 is never.
   idleMinutes: 30
-  # For distillation and compaction together.
+  # Model calls, for distillation and compaction together.
   maxCallsPerDay: 24
-# On a primary, shorten large topics unasked. `dsh-memsync compact` works either way.
 compact:
+  # On a primary, shorten large topics unasked. `dsh-memsync compact` works either way.
   enabled: false
+  # The time between runs.
   everyHours: 24
-  # The sizes of the topics that are sent to the model.
+  # A smaller topic is not sent to the model.
   minFileBytes: 2048
+  # A larger topic is not sent to the model.
   maxInputBytes: 32768
+  # The most files that one run shortens.
   maxFilesPerRun: 5
+  # Move exact copies of a note or a topic to the trash.
   removeExactDuplicates: true
+  # Make a backup before anything changes.
   backupBeforeRun: true
 backup:
+  # A new backup deletes the oldest beyond this many.
   keep: 10
-# 0 keeps deleted files for ever.
 trash:
+  # How long deleted files are kept. 0 is for ever.
   keepDays: 30
-# Empty: DSH's own model, or with provider and name another of DSH's.
 model:
+  # One of DSH's providers. Empty, with no name: DSH's own model.
   provider:
+  # The model, of that provider or at baseUrl.
   name:
-  # An OpenAI-compatible endpoint instead, and the name of the variable that holds its key.
+  # An OpenAI-compatible endpoint to use instead of DSH.
   baseUrl:
+  # The variable that holds the endpoint's key.
   apiKeyEnv:
