@@ -1,0 +1,7 @@
+role: primary
+remote: git@example.invalid:you/memory.git
+device: laptop
+trash:
+  keepDays: 0
+capture:
+  enabled: true
