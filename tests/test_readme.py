@@ -1,3 +1,5 @@
+"""The manual's commands run, and its links lead somewhere. `test_install.py` runs the walk-through."""
+
 import contextlib
 import os
 import re
@@ -6,13 +8,24 @@ import subprocess
 import sys
 import sysconfig
 
-from tests.fleet import PROJECT, block, wait_for
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.fleet import PROJECT, wait_for
+
+PAGES = sorted([*PROJECT.glob("README*.md"), *PROJECT.glob("docs/*.md")])
+SOURCES = [
+    *(file for top in ("dsh_memsync", "benchmarks", "docs") for file in (PROJECT / top).rglob("*.py")),
+    *PROJECT.glob("dsh_memsync/**/*.*js*"),
+    PROJECT / "config.example.yml",
+    PROJECT / "Makefile",
+]
 
 
 @contextlib.contextmanager
-def started(command, tmp_path, **options):
+def started(command, tmp_path, scripts=None, **options):
     """Everything that `command` starts ends with the test."""
-    path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    path = f"{scripts or sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, env=env, start_new_session=True, text=True, **options) as process:
         try:
@@ -26,22 +39,61 @@ def page(name):
     return (PROJECT / name).read_text(encoding="utf-8")
 
 
-def test_the_walk_through(tmp_path):
-    [script] = re.findall(r"```bash\n(.*?)```", page("README.md"), re.DOTALL)
-    with started(["bash", "-ec", script], tmp_path, stdout=subprocess.PIPE) as shell:
-        printed = shell.communicate(timeout=120)[0]
-    assert shell.returncode == 0
-    assert "- editor: nano\n" in printed
-    assert "-wi-fi.md:The router is upstairs." in printed
-    arms = {"laptop": "- editor: vim", "desktop": "- editor: emacs"}
-    assert block(**arms) in printed or block(**dict(reversed(arms.items()))) in printed
-    assert [file.read_text() for file in tmp_path.glob("*/*/memory/notes/tools.md")] == [
-        "- editor: emacs\n"
-    ] * 3
+def tokens(name):
+    for token in MarkdownIt().enable("table").parse(page(name)):
+        yield from (token, *(token.children or ()))
+
+
+def links(name):
+    return [link for token in tokens(name) if (link := token.attrGet("href") or token.attrGet("src"))]
+
+
+def anchors(name):
+    """As GitHub makes them from the headings."""
+    found = list(tokens(name))
+    titles = (found[place + 1].content for place, token in enumerate(found) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def leads_somewhere(link, start):
+    path, _, anchor = link.partition("#")
+    target = start.parent / path if path else start
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
+def test_each_link_leads_to_a_file_and_a_heading(file):
+    assert [link for link in links(file) if "://" not in link and not leads_somewhere(link, file)] == []
+
+
+def test_the_pages_that_the_code_names_are_there():
+    named = {link for file in SOURCES for link in re.findall(r"docs/\w+\.md(?:#[\w-]+)?", page(file))}
+    assert named
+    assert [link for link in named if not leads_somewhere(link, PROJECT / "README.md")] == []
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{file.name}" for file in PROJECT.glob("docs/*.md")} <= set(links("README.md"))
+
+
+def test_both_readmes_give_the_same_commands_and_links():
+    def commands(name):
+        blocks = (token.content for token in tokens(name) if token.type == "fence")
+        return [re.sub(r"(?m)(^| +)# .*", "", block) for block in blocks]
+
+    assert commands("README.md")
+    assert commands("README.zh.md") == commands("README.md")
+    assert set(links("README.zh.md")) ^ set(links("README.md")) == {"README.md", "README.zh.md"}
+
+
+def test_nothing_says_to_install_the_package_by_its_name():
+    """It is on no index, so that would install a stranger's."""
+    by_name = re.compile(r"""(install|uvx|pipx run) +(-\S+ +)*['"]?dsh[-_]memsync""")
+    assert [file for file in (*PAGES, *SOURCES) if by_name.search(page(file))] == []
 
 
 def test_the_agents_commands_and_the_python_example(tmp_path):
-    [commands] = re.findall(r"```sh\n(dsh-memsync connect.*?)```", page("README.md"), re.DOTALL)
+    [commands] = re.findall(r"```sh\n(dsh-memsync write.*?)```", page("README.md"), re.DOTALL)
     [program] = re.findall(r"```python\n(.*?)```", page("docs/tools.md"), re.DOTALL)
     for command in (["bash", "-ec", commands], [sys.executable, "-c", program]):
         with started(command, tmp_path, stdout=subprocess.PIPE) as process:
