@@ -5,7 +5,6 @@ import errno
 import os
 import re
 import shlex
-import traceback
 from collections.abc import Iterator
 
 from dsh_memsync.redact import redact
@@ -112,6 +111,8 @@ def explain(error: Exception) -> MemsyncError:
     if isinstance(error, MemsyncError):
         return error
     if os.environ.get("DSH_MEMSYNC_DEBUG"):
+        import traceback
+
         traceback.print_exception(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
         return disk_trouble(str(error.strerror), error.filename or "the memory folder")

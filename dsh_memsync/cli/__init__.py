@@ -1,39 +1,46 @@
-"""The command line. Commands import what they need when they run, so that each starts quickly."""
+"""The command line. Only the command that runs is imported, and it imports late, so each starts quickly."""
 
-import itertools
+import importlib
 import sys
 
 import click
 
 from dsh_memsync import __version__
-from dsh_memsync.cli import (
-    agent,
-    config,
-    connect,
-    curation,
-    keeping,
-    memory,
-    notes,
-    recover,
-    service,
-    setup,
-    sync,
-    ui,
-)
 from dsh_memsync.cli.options import location_options
 from dsh_memsync.cli.terminal import prepare_terminal
 from dsh_memsync.errors import explain
 
+_COMMANDS_BY_MODULE = {
+    "agent": "tool recall prompt",
+    "completion": "completion",
+    "config": "config",
+    "connect": "connect disconnect mcp bridge",
+    "curation": "distill compact",
+    "keeping": "backup trash",
+    "memory": "drop reindex",
+    "notes": "write update forget core search read list stats note",
+    "recover": "resolve history restore doctor",
+    "service": "service",
+    "setup": "init run",
+    "status": "status",
+    "sync": "sync pull push",
+    "ui": "ui",
+}
+_MODULES = {name: module for module, names in _COMMANDS_BY_MODULE.items() for name in names.split()}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="dsh-memsync")
-def commands() -> None:
-    """One memory for your AI agents on all your devices, synced through any git remote.
 
-    Start with `dsh-memsync init REMOTE`. DSH_HOME (default ~/.dsh) moves the configuration and the folder.
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
 
-    Exit codes: 0 done, 1 failed, 2 wrong usage or configuration, 3 needs your decision.
-    """
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For a name that is none of them, click needs them all to suggest the nearest.
+        for name in {cmd_name} if cmd_name in _MODULES else _MODULES:
+            if name not in self.commands:
+                members = vars(importlib.import_module(f"{__name__}.{_MODULES[name]}"))
+                self.add_command(command := members.get(f"{name}_") or members[name])
+                _add_location_options(command)
+        return self.commands.get(cmd_name)
 
 
 def _add_location_options(command: click.Command) -> None:
@@ -42,20 +49,16 @@ def _add_location_options(command: click.Command) -> None:
         _add_location_options(inner)
 
 
-_GROUPS = (
-    setup.COMMANDS,
-    sync.COMMANDS,
-    recover.COMMANDS,
-    memory.COMMANDS,
-    notes.COMMANDS,
-    agent.COMMANDS,
-    connect.COMMANDS,
-    curation.COMMANDS,
-    keeping.COMMANDS,
-)
-for _command in itertools.chain(*_GROUPS, (config.config, service.service, ui.ui)):
-    commands.add_command(_command)
-_add_location_options(commands)
+@location_options
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="dsh-memsync")
+def commands() -> None:
+    """One memory for your AI agents on all your devices, synced through any git remote.
+
+    Start with `dsh-memsync init REMOTE`. DSH_HOME (default ~/.dsh) moves the configuration and the folder.
+
+    Exit codes: 0 done, 1 failed, 2 wrong usage or configuration, 3 needs your decision.
+    """
 
 
 def main() -> None:

@@ -70,6 +70,3 @@ def prompt(as_json: bool) -> None:
         say_json(vars(built))
     else:
         say(built.render())
-
-
-COMMANDS = (tool, recall, prompt)

@@ -127,6 +127,3 @@ def bridge() -> None:
     from dsh_memsync.agent.dsh.bridge import serve
 
     serve(current_config().source)
-
-
-COMMANDS = (connect, disconnect, mcp, bridge)

@@ -50,6 +50,3 @@ def distill(dry_run: bool, as_json: bool) -> None:
 def compact(as_json: bool) -> None:
     """Back up, trash exact duplicates, and have the model shorten large topics. For a primary."""
     _run("compact", is_dry=False, as_json=as_json)
-
-
-COMMANDS = (distill, compact)

@@ -149,6 +149,3 @@ def trash_purge(name: str, path: str | None, as_json: bool) -> None:
 def trash_empty(as_json: bool) -> None:
     """Delete for good all that `trash list` shows."""
     _purge(None, None, as_json)
-
-
-COMMANDS = (backup, trash)

@@ -58,6 +58,3 @@ def reindex(as_json: bool) -> None:
     else:
         verdict = "is rebuilt and" if found.rebuilt else "was right, and"
         say(f"index.json {verdict} lists {count(found.listed, 'note')}.")
-
-
-COMMANDS = (drop, reindex)

@@ -163,6 +163,3 @@ def search_lines(query: tuple[str, ...], limit: int | None, as_json: bool) -> No
 def delete_line(number: int, as_json: bool) -> None:
     """Delete the line with that number."""
     run_tool("note_delete", {"index": number}, as_json=as_json)
-
-
-COMMANDS = (write, update, forget, core, search, read, list_, stats, note)

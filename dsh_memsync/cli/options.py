@@ -3,11 +3,14 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from dsh_memsync.config import Config, Source, load
+from dsh_memsync.source import Source
+
+if TYPE_CHECKING:
+    from dsh_memsync.config import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,8 +37,10 @@ def current_source() -> Source:
     return Source.locate(*(meta.get(f"dsh_memsync.{name}") for name in ("home", "config", "dir")))
 
 
-def current_config() -> Config:
+def current_config() -> "Config":
     """The configuration, with its warnings shown."""
+    from dsh_memsync.config import load
+
     config = load(current_source())
     for warning in config.warnings:
         click.echo(f"warning: {warning}", err=True)

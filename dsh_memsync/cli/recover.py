@@ -159,6 +159,3 @@ def doctor(fix: bool, as_json: bool) -> None:
                 code = max(code, (DecisionError if finding.needs_a_person else MemsyncError).exit_code)
     say_json(rows) if as_json else say("\n".join("{level:7} {check}: {text}".format(**row) for row in rows))
     sys.exit(code)
-
-
-COMMANDS = (resolve, history, restore, doctor)

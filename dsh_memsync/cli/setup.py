@@ -73,6 +73,3 @@ def run(git_bin: str | None) -> None:
     from dsh_memsync.daemon.loop import run_daemon
 
     run_daemon(current_source(), git_bin)
-
-
-COMMANDS = (init, run)

@@ -1,14 +1,13 @@
-"""`sync`, `pull`, `push` and `status`."""
+"""`sync`, `pull` and `push`."""
 
-import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from dsh_memsync.cli.options import current_config, current_source, json_option
+from dsh_memsync.cli.options import current_config, json_option
 from dsh_memsync.cli.terminal import Progress, say, say_json
-from dsh_memsync.config import Config, load
-from dsh_memsync.errors import DecisionError, MemsyncError
+from dsh_memsync.config import Config
+from dsh_memsync.errors import MemsyncError
 
 if TYPE_CHECKING:
     from dsh_memsync.sync.request import Request
@@ -85,24 +84,3 @@ def push(message: str | None, as_json: bool) -> None:
     from dsh_memsync.sync.request import Request
 
     report_cycle(current_config(), Request(pull=False, message=message), as_json=as_json)
-
-
-@click.command()
-@json_option
-def status(as_json: bool) -> None:
-    """Say whether this device is in sync, and if not, what to run.
-
-    It makes no network call, and exits 3 when you must decide something.
-    """
-    from dsh_memsync.sync.describe import describe_status
-    from dsh_memsync.sync.status import read_status
-
-    found = read_status(load(current_source()))
-    if as_json:
-        say_json(found.as_json())
-    else:
-        say(describe_status(found))
-    sys.exit(DecisionError.exit_code if found.needs_a_person else 0)
-
-
-COMMANDS = (sync, pull, push, status)

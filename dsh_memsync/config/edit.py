@@ -9,10 +9,11 @@ from ruamel.yaml.error import YAMLError
 
 from dsh_memsync.config.keys import BLOCKS, KEYS
 from dsh_memsync.config.load import as_typed, build, compose, read_given, read_text, read_values
-from dsh_memsync.config.model import Source, absolute, local_path
+from dsh_memsync.config.model import local_path
 from dsh_memsync.config.values import check, describe_unknown, known_name
 from dsh_memsync.durable import write_file
 from dsh_memsync.errors import ConfigError
+from dsh_memsync.source import Source, absolute
 
 
 def get_values(source: Source, spelling: str | None = None) -> dict[str, Any]:

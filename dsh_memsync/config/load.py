@@ -15,12 +15,11 @@ from dsh_memsync.config.model import (
     Distill,
     ModelChoice,
     Role,
-    Source,
-    absolute,
     local_path,
 )
 from dsh_memsync.config.values import check, describe_unknown, known_name
 from dsh_memsync.errors import ConfigError
+from dsh_memsync.source import Source, absolute
 
 _MAX_BYTES = 1_000_000
 # Their defaults let a device push everything.

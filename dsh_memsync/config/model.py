@@ -1,38 +1,16 @@
-"""Where the configuration comes from, and its checked form."""
+"""The configuration in its checked form."""
 
 import enum
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_memsync.source import Source
+
 
 class Role(enum.StrEnum):
     PRIMARY = "primary"
     CHILD = "child"
-
-
-@dataclass(frozen=True)
-class Source:
-    home: Path
-    """`$DSH_HOME`."""
-    file: Path
-    dir: Path | None = None
-    """`--dir`, which wins over the file."""
-
-    @classmethod
-    def locate(cls, home: Path | None = None, file: Path | None = None, dir: Path | None = None) -> "Source":
-        home = absolute(home or os.environ.get("DSH_HOME") or "~/.dsh")
-        return cls(home, absolute(file or home / "memsync" / "config.yml"), absolute(dir) if dir else None)
-
-    @property
-    def options(self) -> list[str]:
-        """What makes another process with this `DSH_HOME` use the same configuration and folder."""
-        file = ["--config", str(self.file)] if self.file != Source.locate(self.home).file else []
-        return file + (["--dir", str(self.dir)] if self.dir else [])
-
-
-def absolute(path: Path | str, start: Path | None = None) -> Path:
-    return Path(os.path.abspath(os.path.join(start or "", os.path.expanduser(path))))
 
 
 def local_path(remote: str) -> str | None:

@@ -8,6 +8,7 @@ import time
 from dsh_memsync.config import Source
 from dsh_memsync.daemon.control import Control, OutOfTime, on_stop_signals
 from dsh_memsync.daemon.curator import Curator
+from dsh_memsync.daemon.herald import Herald
 from dsh_memsync.daemon.log import logging_to
 from dsh_memsync.daemon.notify import Notifier
 from dsh_memsync.daemon.reload import LiveConfig
@@ -74,6 +75,7 @@ class Loop:
         self._stillness = Stillness(self._folder.root)
         self._schedule = Schedule(live.current, time.monotonic())
         self._watcher = Watcher(control.hints.put)
+        self._herald = Herald()
         self._rewatch_at = 0.0
         self._remote: Remote | None = None
         self._error: str | None = None
@@ -104,7 +106,7 @@ class Loop:
 
     def _wait(self) -> None:
         start, wall = time.monotonic(), time.time()
-        seconds = max(0, min(self._schedule.next_due() - start, _TICK_SECONDS))
+        seconds = max(0, min(self._schedule.next_due() - start, self._herald.due - start, _TICK_SECONDS))
         hints = self._control.collect(seconds)
         now, schedule = time.monotonic(), self._schedule
         if now - start > seconds + _SLEPT_SECONDS or abs(time.time() - wall - (now - start)) > _SLEPT_SECONDS:
@@ -132,8 +134,12 @@ class Loop:
             if time.monotonic() >= self._rewatch_at:
                 self._watch()
             self._cycle(due)
+            self._herald.after_work(time.monotonic())
         elif self._schedule.take_repack(time.monotonic()):
             tidy(self._folder, self._control)
+            self._herald.after_work(time.monotonic())
+        elif time.monotonic() >= self._herald.due:
+            self._herald.post(self._folder)
 
     def _watch(self) -> None:
         before = self._watcher.problem

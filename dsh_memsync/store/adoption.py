@@ -30,18 +30,18 @@ def adopt(folder: Folder) -> None:
 
 def unadopted(folder: Folder) -> list[str]:
     """For `status`."""
-    old = _old_notebook(folder)
+    old = old_notebook(folder)
     if folder.config.writes_everything and old.is_file() and notes.decode(old.read_bytes()) is None:
         return [f"{old} is not UTF-8, so its lines are not imported. Save it as UTF-8."]
     return []
 
 
-def _old_notebook(folder: Folder) -> Path:
+def old_notebook(folder: Folder) -> Path:
     return folder.config.source.home / "dsh-notebook" / "notes.md"
 
 
 def _import_notebook(folder: Folder) -> None:
-    old = _old_notebook(folder)
+    old = old_notebook(folder)
     version = version_of(old.resolve())
     if version is None:
         return

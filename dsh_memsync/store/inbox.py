@@ -9,6 +9,8 @@ from dsh_memsync.store import header, notes
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import slug, stamp
 
+LONG_WAIT_SECONDS = 3 * 24 * 3600
+"""`status` warns of a drop or a transcript that is older."""
 TRANSCRIPT_PATTERN = "/inbox/[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
 """In .gitignore's language. It covers dated drops too, so only other programs may use it."""
 

@@ -10,10 +10,10 @@ from datetime import datetime
 from typing import Any
 
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.inbox import LONG_WAIT_SECONDS
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.store.transcripts import waiting_transcripts
 
-_LONG_WAIT_SECONDS = 3 * 24 * 3600
 _LASTING = 3
 
 
@@ -104,7 +104,7 @@ def job_troubles(folder: Folder, *, only_lasting: bool = False) -> dict[Job, str
         and runs.report.error
         and (runs.failures >= _LASTING or not only_lasting)
     }
-    is_overdue = any(time.time() - one.modified > _LONG_WAIT_SECONDS for one in waiting)
+    is_overdue = any(time.time() - one.modified > LONG_WAIT_SECONDS for one in waiting)
     if is_overdue and config.distill.enabled and not config.read_only and not only_lasting:
         overdue = "A transcript has waited for three days. Run `dsh-memsync distill`, which says why."
         found.setdefault(Job.DISTILL, overdue)

@@ -19,7 +19,7 @@ _seen: set[Path] = set()
 
 def _record(folder: Folder) -> Path:
     name = hashlib.sha256(os.fsencode(f"{folder.root} {folder.config.uses_git}")).hexdigest()[:16]
-    return folder.config.source.file.with_suffix(".folders") / name
+    return folder.config.source.records / name
 
 
 def has_synced(folder: Folder) -> bool:
@@ -67,13 +67,15 @@ def require_here(folder: Folder) -> None:
         raise missing(folder.root)
 
 
-def require_still_here(folder: Folder) -> None:
-    """For just after a lock is taken. If the folder went meanwhile, what the lock created is removed."""
+def require_still_here(folder: Folder, disk: int) -> None:
+    """For just after a lock is taken. If the folder went from `disk` meanwhile, what the lock made goes."""
     if is_gone(folder):
         with contextlib.suppress(OSError):
             for lock in folder.state.glob("*.lock"):
                 lock.unlink()
             folder.state.rmdir()
+            if folder.root.stat().st_dev == disk:  # or it is a mount point, which must stay
+                folder.root.rmdir()
         raise missing(folder.root)
 
 

@@ -20,7 +20,7 @@ BACKUPS = "backups"
 DISTILLED = "inbox/archive"
 
 _MEMORY_FOLDERS = ("notes/", "topics/", "skills/", DONE)
-_PRIVATE_FOLDERS = (BACKUPS, TRASH, "private", STATE_DIR, DISTILLED)
+PRIVATE_FOLDERS = (BACKUPS, TRASH, "private", STATE_DIR, DISTILLED)
 _LITTER = (
     *("*.swp", "*.swo", "*.swx", "*~", ".#*", "[#]*#", "*.tmp-*", ".obsidian"),
     *(".DS_Store", "._*", "Thumbs.db", "desktop.ini"),
@@ -33,10 +33,10 @@ _DISGUISE = re.compile(r"(?<![. ])[. ]++(?=/|$)|::\$[^/]*|[\u200c-\u200f\u202a-\
 # Letter case is ignored throughout, because it is on Windows and macOS: Private/ is private/ there.
 _NEVER_NAME = re.compile("|".join(map(fnmatch.translate, (*_LITTER, *_UNSAFE))), re.IGNORECASE)
 _NEVER_PLACE = re.compile(
-    rf"(?:{'|'.join(map(re.escape, _PRIVATE_FOLDERS))})(?:/|$)|inbox/\.processing-", re.IGNORECASE
+    rf"(?:{'|'.join(map(re.escape, PRIVATE_FOLDERS))})(?:/|$)|inbox/\.processing-", re.IGNORECASE
 )
 
-NEVER_PATTERNS = (*(f"/{name}" for name in _PRIVATE_FOLDERS), "/inbox/.processing-*", *_LITTER)
+NEVER_PATTERNS = (*(f"/{name}" for name in PRIVATE_FOLDERS), "/inbox/.processing-*", *_LITTER)
 """The same rules in .gitignore's language."""
 
 

@@ -4,11 +4,16 @@ from dsh_memsync.config import Config
 from dsh_memsync.errors import name_some
 from dsh_memsync.spelling import count
 from dsh_memsync.store.dates import parse_date
+from dsh_memsync.sync.bulletin import Answer
 from dsh_memsync.sync.decisions import Decisions
 from dsh_memsync.sync.request import Outcome
 from dsh_memsync.sync.status import State, Status
 
 _MOST_LINES = 20
+
+
+def answer_for(status: Status) -> Answer:
+    return Answer(describe_status(status), status.as_json(), status.needs_a_person)
 
 
 def describe_status(status: Status) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memsync.config.model import absolute, local_path
+from dsh_memsync.config.model import local_path
 from dsh_memsync.errors import CredentialsError, GitError, OfflineError, StoppedError
+from dsh_memsync.source import absolute
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.git import DAMAGE, DISK, FSYNC, Result
 from dsh_memsync.sync.program import why_not_trusted
@@ -18,6 +19,7 @@ _REFUSED = re.compile(
     r"|Permission denied[ ,]+(\(|please)|Permission to \S+ denied|returned error: 40[13]|[Aa]ccess denied"
     r"|Host key verification failed"
 )
+_OTHER_HASH = re.compile("mismatched algorithms|does not support this repository's hash algorithm")
 _OUR_FAULT = re.compile(rf"{DISK.pattern}|cannot lock ref|Unable to create|{DAMAGE.pattern}")
 _LOST_RACE = re.compile(
     r"\[rejected\]|failed to update ref|cannot lock ref|incorrect old value|already exists"
@@ -73,6 +75,12 @@ class Remote:
             )
         if self.local and (why := why_not_trusted(os.fsdecode(result.err))):
             raise StoppedError(why)
+        if _OTHER_HASH.search(result.said):
+            raise StoppedError(
+                f"The remote {self.url} and {self._clone.folder.root} use different hashes (SHA-1 and "
+                "SHA-256), and git cannot sync those. dsh-memsync makes SHA-1 repositories: make the remote "
+                "with `git init --bare --object-format=sha1`, then run `dsh-memsync config set remote REMOTE`."
+            )
         if _OUR_FAULT.search(result.said):
             raise self._clone.git.failure(arguments[0], result)
         raise self._unreachable(result.said.rstrip("."))

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dsh_memsync.config.model import absolute
 from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.source import absolute
 from dsh_memsync.store import conflicts, notes
 from dsh_memsync.store.editing import editing
 from dsh_memsync.store.folder import Folder

@@ -13,6 +13,7 @@ from dsh_memsync.redact import redact
 from dsh_memsync.store.adoption import unadopted
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.inbox import LONG_WAIT_SECONDS
 from dsh_memsync.store.ledger import job_troubles
 from dsh_memsync.store.locks import daemon_pid, write_lock
 from dsh_memsync.store.notices import read_notices
@@ -30,8 +31,6 @@ from dsh_memsync.sync.repairs import recent_repairs
 from dsh_memsync.sync.scan import Scan
 from dsh_memsync.sync.setup import has_repository, remote_url, require_repository, require_syncable
 from dsh_memsync.sync.tally import Tally
-
-_LONG_WAIT_SECONDS = 3 * 24 * 3600
 
 
 class State(enum.StrEnum):
@@ -210,7 +209,7 @@ def _waiting_drops(folder: Folder, drops: Mapping[str, bytes]) -> list[str]:
     if config.read_only and drops:
         return [f"This device is readOnly, so any drop made here stays here: {name_some(sorted(drops))}."]
     files = (entry for path, entry in folder.files_in("inbox") if path in drops)
-    old = [entry.name for entry in files if time.time() - entry.stat().st_mtime > _LONG_WAIT_SECONDS]
+    old = [entry.name for entry in files if time.time() - entry.stat().st_mtime > LONG_WAIT_SECONDS]
     if config.writes_everything or not old:
         return []
     return [

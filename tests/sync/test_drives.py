@@ -13,6 +13,7 @@ from dsh_memsync import MemsyncError
 from dsh_memsync.agent import reminders
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.presence import require_still_here
 from tests.drive import drive_for
 from tests.fleet import need, wait_for
 
@@ -72,16 +73,26 @@ def test_a_folder_that_goes_just_as_a_lock_is_taken_stays_gone(fleet, pair):
     laptop, _ = pair
     acquire = FileLock.acquire
 
-    def after_unmounting(lock, **options):
+    def after_moving(lock, **options):
         monkeypatch.undo()
         laptop.dir.rename(fleet.root / "away")
-        laptop.dir.mkdir()
         return acquire(lock, **options)
 
     monkeypatch = pytest.MonkeyPatch()
-    monkeypatch.setattr(FileLock, "acquire", after_unmounting)
+    monkeypatch.setattr(FileLock, "acquire", after_moving)
     with pytest.raises(MemsyncError, match="is missing"):
         laptop.call("note_add", content="text")
+    assert not laptop.dir.exists()
+
+
+def test_a_mount_point_stays_when_its_drive_goes_just_as_a_lock_is_taken(fleet, pair):
+    laptop, _ = pair
+    folder = Folder(laptop.config)
+    laptop.dir.rename(fleet.root / "away")
+    folder.state.mkdir(parents=True)
+    (folder.state / "write.lock").touch()
+    with pytest.raises(MemsyncError, match="is missing"):
+        require_still_here(folder, disk=laptop.dir.stat().st_dev + 1)
     assert list(laptop.dir.iterdir()) == []
 
 

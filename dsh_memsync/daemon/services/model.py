@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memsync.config import Config, Source
-from dsh_memsync.config.model import absolute
 from dsh_memsync.errors import ServiceError
+from dsh_memsync.source import absolute
 
 DESCRIPTION = "dsh-memsync: keeps your AI agents' memory in sync"
 

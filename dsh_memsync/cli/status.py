@@ -1,0 +1,35 @@
+"""`status`."""
+
+import sys
+
+import click
+
+from dsh_memsync.cli.options import current_source, json_option
+from dsh_memsync.cli.terminal import say, say_json
+from dsh_memsync.errors import DecisionError
+from dsh_memsync.source import Source
+from dsh_memsync.sync.bulletin import Answer, posted_answer
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether this device is in sync, and if not, what to run.
+
+    It makes no network call, and exits 3 when you must decide something.
+    """
+    source = current_source()
+    answer = posted_answer(source) or _worked_out(source)
+    if as_json:
+        say_json(answer.fields)
+    else:
+        say(answer.text)
+    sys.exit(DecisionError.exit_code if answer.needs_a_person else 0)
+
+
+def _worked_out(source: Source) -> Answer:
+    from dsh_memsync.config import load
+    from dsh_memsync.sync.describe import answer_for
+    from dsh_memsync.sync.status import read_status
+
+    return answer_for(read_status(load(source)))

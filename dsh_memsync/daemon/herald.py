@@ -1,0 +1,74 @@
+"""Posts the answer to `status` once the folder is quiet. See `sync.bulletin`."""
+
+import contextlib
+import math
+import time
+from dataclasses import replace
+
+from dsh_memsync.config import Config, load
+from dsh_memsync.errors import MemsyncError
+from dsh_memsync.store.adoption import old_notebook
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.inbox import LONG_WAIT_SECONDS
+from dsh_memsync.store.scope import PRIVATE_FOLDERS
+from dsh_memsync.store.state import write_record
+from dsh_memsync.sync.bulletin import Inputs, bulletin_file, stamp_of
+from dsh_memsync.sync.describe import answer_for
+from dsh_memsync.sync.repairs import recent_repairs
+from dsh_memsync.sync.status import read_status
+from dsh_memsync.sync.tally import Tally
+
+# File times are coarse (two seconds on FAT), so a younger file may change again and look the same.
+_SETTLED_SECONDS = 2.0
+_UNREAD = (*PRIVATE_FOLDERS, ".obsidian", ".git/objects", ".git/logs", ".git/FETCH_HEAD")
+
+
+class Herald:
+    def __init__(self) -> None:
+        self.due = math.inf
+        self._tally = Tally()
+        self._posted: tuple[str, float | None] | None = None
+
+    def after_work(self, now: float) -> None:
+        self.due = now + _SETTLED_SECONDS + 0.5
+
+    def post(self, folder: Folder) -> None:
+        """Writes nothing when nothing has changed. Without a bulletin `status` is slower, and as right."""
+        self.due = math.inf
+        with contextlib.suppress(MemsyncError, OSError):
+            self._post(folder)
+
+    def _post(self, folder: Folder) -> None:
+        config, file = folder.config, bulletin_file(folder.config.source)
+        inputs, until, now = _inputs(folder), _next_warning(folder), time.time()
+        stamp = stamp_of(inputs)
+        if (stamp.digest, until) == self._posted and file.exists():
+            return
+        if any(abs(now - max(at.st_mtime, at.st_ctime)) < _SETTLED_SECONDS for at in stamp.files):
+            return
+        # A repair is shown for a day, and a `.git` that is a file leads to files that are not looked at.
+        if recent_repairs(folder.state) or (folder.root / ".git").is_file() or _is_outdated(config):
+            return
+        digest, status = stamp.digest, read_status(config, self._tally)
+        if status.daemon and not (status.uncommitted or status.failure or status.paused):
+            write_record(
+                file, {"answer": answer_for(status), "inputs": inputs, "digest": digest, "until": until}
+            )
+            self._posted = digest, until
+
+
+def _inputs(folder: Folder) -> Inputs:
+    others = (folder.config.source.file, old_notebook(folder))
+    skipped = [str(folder.root / place) for place in _UNREAD]
+    return Inputs(str(folder.root), str(folder.state), skipped, list(map(str, others)))
+
+
+def _next_warning(folder: Folder) -> float | None:
+    """When a drop or a transcript will next have waited too long."""
+    moments = (entry.stat().st_mtime + LONG_WAIT_SECONDS for _, entry in folder.files_in("inbox"))
+    return min((moment for moment in moments if moment > time.time()), default=None)
+
+
+def _is_outdated(config: Config) -> bool:
+    """A daemon keeps its last good configuration, and `status` must go by the file."""
+    return replace(load(config.source), git_bin=config.git_bin) != config
