@@ -4,6 +4,8 @@ missing=
 command -v systemd-analyze >/dev/null || missing="$missing systemd"
 command -v runsvdir >/dev/null || missing="$missing runit"
 command -v faketime >/dev/null || missing="$missing faketime"
+command -v zsh >/dev/null || missing="$missing zsh"
+command -v fish >/dev/null || missing="$missing fish"
 command -v mount.exfat-fuse >/dev/null && command -v mkfs.exfat >/dev/null || missing="$missing exfat-fuse exfatprogs"
 [ -e /usr/share/i18n/locales/zh_CN ] || missing="$missing locales"
 # Ubuntu's chromium is only a pointer to a snap, and has another name.
