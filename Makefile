@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test soak
+.PHONY: run test soak bench
 
 # The shell reads REMOTE, ROLE and DEVICE from the environment, so their text stays text.
 unexport REMOTE ROLE DEVICE
@@ -23,6 +23,11 @@ test: .venv/installed-dev
 
 soak: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxschedchunk 1 -m soak -v
+
+bench:
+	@sh benchmarks/speed/install.sh $(PYTHON)
+	PATH="$$PATH:$$PWD/.bench/peers/bin:$$PWD/.bench/basic-memory/bin" .bench/ours/bin/python -m benchmarks.speed \
+		$(PROSE) $(if $(SIZES),--sizes $(SIZES))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,155 @@
+"""dsh-memsync beside plain git and its peers, on Linux. Run `make bench`, and see docs/benchmarks.md."""
+
+import argparse
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.speed import measures, report, servers, syncers
+from benchmarks.speed.measures import Figures
+from benchmarks.speed.processes import LOAD_SECONDS, OURS, run, say, wait_for_quiet
+from benchmarks.speed.prose import Prose
+from benchmarks.speed.syncers import Pair
+
+PEERS = {"git-annex": "version", "Syncthing": "--version", "basic-memory": "--version"}
+NETWORKS = {"": False, ", network": True}
+
+
+class Peers:
+    def __init__(self) -> None:
+        self.remarks: list[str] = []
+        self._too_slow = {name: "it is not installed" for name in PEERS if not shutil.which(name.lower())}
+
+    def loaded(self, stack: contextlib.ExitStack, name: str, start: Callable, seed: Path) -> dict:
+        """Empty when it cannot load these notes in ten minutes."""
+        size, began = len(os.listdir(seed / "notes")), time.monotonic()
+        if name in self._too_slow:
+            self.remarks.append(f"{name} was not run at {size:,} notes: {self._too_slow[name]}.")
+            return {}
+        say(f"loading {name}")
+        try:
+            peer = stack.enter_context(start(place(seed.parent, name), seed))
+        except (TimeoutError, subprocess.TimeoutExpired):
+            self._too_slow[name] = f"it did not load {size:,} in ten minutes"
+            self.remarks.append(f"{name} did not load {size:,} notes in ten minutes.")
+            return {}
+        seconds = time.monotonic() - began
+        self.remarks.append(f"{name} loaded {size:,} notes in {seconds:.0f} s.")
+        if size >= report.GOAL_SIZE and seconds > LOAD_SECONDS / 5:
+            self._too_slow[name] = f"it took {seconds:.0f} s to load {size:,}"
+        return {name: peer}
+
+
+def place(root: Path, name: str) -> Path:
+    (folder := root / name.replace(", ", "-").replace(" ", "-")).mkdir()
+    return folder
+
+
+def measure_tools(seed: Path, prose: Prose, peers: Peers) -> Figures:
+    """On a primary of its own, with a daemon that commits and pushes each write."""
+    home = place(seed.parent, "tools")
+    shutil.copytree(seed, home / "memory")
+    run(OURS, "init", home / "remote.git", DSH_HOME=home)
+    with contextlib.ExitStack() as stack:
+        pid = stack.enter_context(syncers.daemon(home))
+        kinds = {"ours, bridge": servers.Bridge, "ours, MCP": servers.Mcp}
+        running = {name: stack.enter_context(servers.our_server(home, kind)) for name, kind in kinds.items()}
+        running |= peers.loaded(stack, "basic-memory", servers.basic_memory, seed)
+        pids = [pid, *(server.pid for server in running.values())]
+        wait_for_quiet(pids, 3)
+        say("searching and writing")
+        figures = measures.searches(running, home / "memory" / "notes", prose.queries())
+        os.sync()
+        return figures | measures.writes(running, pids, home, prose)
+
+
+def measure_beside_idlers(pairs: Mapping[str, Pair], seed: Path, prose: Prose, peers: Peers) -> Figures:
+    figures = measures.status({f"ours{way}": pairs[f"ours{way}"].sender.parent for way in NETWORKS})
+    rounds = 3 if len(os.listdir(seed / "notes")) <= report.GOAL_SIZE else 1
+    for way in NETWORKS:
+        say(f"joining a full remote{way}")
+        names, root = (f"plain git{way}", f"ours{way}"), seed.with_name(f"joining-{NETWORKS[way]}")
+        figures |= measures.joining(root, pairs[f"ours{way}"].remote, names, prose.note(0)[0], rounds)
+    return figures | measure_tools(seed, prose, peers)
+
+
+def measure_size(root: Path, size: int, prose: Prose, peers: Peers) -> Figures:
+    prose.write(seed := root / "seed", range(size))
+    with contextlib.ExitStack() as stack:
+        pairs = peers.loaded(stack, "git-annex", syncers.git_annex, seed)
+        pairs |= peers.loaded(stack, "Syncthing", syncers.syncthing, seed)
+        for way, on_network in NETWORKS.items():
+            for name, start in ((f"plain git{way}", syncers.plain_git), (f"ours{way}", syncers.ours)):
+                say(f"loading {name}")
+                pairs[name] = stack.enter_context(start(place(root, name), seed, on_network=on_network))
+        pids = [pid for pair in pairs.values() for pid in pair.pids]
+        os.sync()
+        wait_for_quiet(pids, 5)
+        figures = measures.saves(pairs)
+        for way in NETWORKS:
+            figures |= measures.burst(f"ours{way}", pairs[f"ours{way}"], prose)
+        wait_for_quiet(pids, 5)
+        time.sleep(25)  # a repack comes 20 s after the last change
+        wait_for_quiet(pids, 5)
+        with ThreadPoolExecutor() as pool:
+            idling = pool.submit(measures.idle, pairs)
+            others = measure_beside_idlers(pairs, seed, prose, peers)
+            figures |= idling.result() | others
+    return figures
+
+
+def versions() -> str:
+    commands = [(OURS, "--version"), (sys.executable, "--version"), ("git", "--version")]
+    commands += [(name.lower(), word) for name, word in PEERS.items() if shutil.which(name.lower())]
+    named = (
+        " ".join(run(*command, **servers.BASIC_MEMORY_SETTINGS).split("\n")[0].split('"')[0].split())
+        for command in commands
+    )
+    return f"{os.cpu_count()} cores; {'; '.join(named)}."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", type=Path, help="folders with notes.jsonl and queries.jsonl")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1000, report.GOAL_SIZE, report.LARGEST_SIZE])
+    options = parser.parse_args()
+    prose, peers, by_size = Prose(options.sets), Peers(), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        # Nobody's own git settings count.
+        os.environ |= {"HOME": scratch, "XDG_CONFIG_HOME": scratch}
+        for key, value in {
+            "user.name": "me",
+            "user.email": "me@example.invalid",
+            "init.defaultBranch": "main",
+        }.items():
+            run("git", "config", "--global", key, value)
+        print(versions(), flush=True)
+        for size in sorted(options.sizes):
+            say(f"{size:,} notes")
+            by_size[size] = measure_size(place(Path(scratch), str(size)), size, prose, peers)
+            say(f"so far:\n{report.figures_table(by_size)}")
+        if (size := report.GOAL_SIZE) in by_size:
+            by_size[size] |= measures.history(
+                Path(scratch, "history"), Path(scratch, str(size), "seed"), size
+            )
+        rows = list(report.verdicts(by_size))
+        print(
+            *peers.remarks,
+            "",
+            report.figures_table(by_size),
+            "",
+            report.goals_table(rows),
+            sep="\n",
+            flush=True,
+        )
+    sys.exit(any(row[-1] == "MISSED" for row in rows))
+
+
+main()

@@ -1,0 +1,207 @@
+"""The measures. Each gives figures by name, and those that are compared take turns."""
+
+import contextlib
+import itertools
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from statistics import median, quantiles
+
+from benchmarks.speed.processes import (
+    OURS,
+    environment,
+    git,
+    run,
+    say,
+    seconds_for,
+    usage,
+    wait_for,
+    wait_for_quiet,
+)
+from benchmarks.speed.prose import Prose, path_of
+from benchmarks.speed.servers import Bridge, our_server
+from benchmarks.speed.syncers import Pair, daemon
+
+Figures = dict[tuple[str, str], float]
+"""By measure, whose name ends in its unit, and by who was measured."""
+
+SAVES, WRITES, STATUSES, BURST, EDITS = 7, 20, 20, 1000, 5000
+IDLE_SECONDS = 310  # longer than the time between a daemon's rescans
+_SECONDS_BETWEEN_SAVES = 11  # within the default limit of six pushes a minute
+_UNUSED_NUMBERS = 1_000_000
+
+
+def _timed_in_turns(ways: Mapping[str, Callable], inputs: Iterable, before: Callable = lambda: None) -> dict:
+    seconds = defaultdict(list)
+    for given in inputs:
+        for name, way in ways.items():
+            before()
+            seconds[name].append(seconds_for(way, given))
+    return seconds
+
+
+def _append(file: Path, line: str) -> None:
+    with open(file, "a", encoding="utf-8") as opened:
+        opened.write(line)
+
+
+def _arrived(pair: Pair, path: str) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        return (pair.receiver / path).read_bytes() == (pair.sender / path).read_bytes()
+    return False
+
+
+def saves(pairs: Mapping[str, Pair]) -> Figures:
+    pids, chance, seconds = (
+        [p for pair in pairs.values() for p in pair.pids],
+        random.Random(0),
+        defaultdict(list),
+    )
+
+    def send(pair: Pair, path: str) -> None:
+        _append(pair.sender / path, "One more line.\n")
+        pair.by_hand()
+        wait_for(lambda: _arrived(pair, path))
+
+    for number in range(SAVES):
+        start = time.monotonic()
+        for name, pair in pairs.items():
+            wait_for_quiet(pids, chance.uniform(1, 2))  # uneven, so as not to fall in step with a poll
+            seconds[name].append(seconds_for(send, pair, path_of(number)))
+        say(", ".join(f"{name} {times[-1]:.2f} s" for name, times in seconds.items()))
+        time.sleep(max(0, start + _SECONDS_BETWEEN_SAVES - time.monotonic()))
+    return {("save to second device, s", name): median(times) for name, times in seconds.items()}
+
+
+def burst(name: str, pair: Pair, prose: Prose) -> Figures:
+    numbers = range(_UNUSED_NUMBERS, _UNUSED_NUMBERS + BURST)
+    wait_for_quiet(pair.pids, 3)
+    before = git(pair.sender, "rev-parse", "HEAD").strip()
+    prose.write(pair.sender, numbers)
+    wait_for(lambda: all(_arrived(pair, path_of(number)) for number in numbers), pause=0.5)
+    commits = int(git(pair.sender, "rev-list", "--count", f"{before}..HEAD"))
+    return {("1,000 files at once, commits", name): commits}
+
+
+def idle(pairs: Mapping[str, Pair]) -> Figures:
+    """Of each sender's daemon. It reads counters, so other measures can run meanwhile."""
+    pids, figures = {name: pair.pids[0] for name, pair in pairs.items() if pair.pids}, {}
+    before = {name: usage(pid) for name, pid in pids.items()}
+    sizes = defaultdict(list)
+    for _ in range(10):
+        time.sleep(IDLE_SECONDS / 10)
+        for name, pid in pids.items():
+            sizes[name].append(usage(pid).resident)
+    for name, pid in pids.items():
+        after = usage(pid)
+        figures["idle memory, MB", name] = median(sizes[name]) / 1e6
+        figures["idle CPU, %", name] = (after.cpu_seconds - before[name].cpu_seconds) / IDLE_SECONDS * 100
+        figures["idle disk writes, kB", name] = (after.written - before[name].written) / 1e3
+    return figures
+
+
+def status(homes: Mapping[str, Path]) -> Figures:
+    ways = {name: lambda _, home=home: run(OURS, "status", DSH_HOME=home) for name, home in homes.items()}
+    seconds = _timed_in_turns(
+        {"python -c pass": lambda _: run(sys.executable, "-c", "pass")} | ways, range(STATUSES)
+    )
+    return {("status, ms", name): median(times) * 1e3 for name, times in seconds.items()}
+
+
+def _join(home: Path, remote: str, query: str) -> tuple[float, float]:
+    """Returns the longest time with no output, and the most memory."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    heard, peak = [time.monotonic()], 0
+    with subprocess.Popen([OURS, "init", remote], env=environment({"DSH_HOME": home}), **streams) as process:
+        for _ in process.stdout:
+            heard.append(time.monotonic())
+            peak = max(peak, usage(process.pid).resident)
+    if process.returncode or "[2026" not in run(OURS, "search", "--", query, DSH_HOME=home):
+        raise RuntimeError(f"{home} is not searchable after init.")
+    return max(b - a for a, b in itertools.pairwise(heard)), peak
+
+
+def joining(root: Path, remote: str, names: tuple[str, str], query: str, rounds: int) -> Figures:
+    """`names` are git's and ours."""
+    root.mkdir()
+    seen = []
+    ways = (
+        lambda number: git(root, "clone", remote, f"clone-{number}"),
+        lambda number: seen.append(_join(root / f"home-{number}", remote, query)),
+    )
+    seconds = _timed_in_turns(dict(zip(names, ways, strict=True)), range(rounds), before=os.sync)
+    return {("init until searchable, s", name): median(times) for name, times in seconds.items()} | {
+        ("init's longest silence, s", names[1]): median(silence for silence, _ in seen),
+        ("init memory, MB", names[1]): median(peak for _, peak in seen) / 1e6,
+    }
+
+
+def searches(servers: Mapping[str, Bridge], notes: Path, queries: list[str]) -> Figures:
+    def grep(query: str) -> None:
+        """It gets the easier job: the notes without `.git`, and one word of the question."""
+        subprocess.run(["grep", "-rF", "-e", max(query.split(), key=len), notes], stdout=subprocess.PIPE)
+
+    seconds = _timed_in_turns(
+        {"grep -r": grep} | {name: one.search for name, one in servers.items()}, queries
+    )
+    return {
+        **{("search, ms", name): median(times) * 1e3 for name, times in seconds.items()},
+        **{
+            ("search, slowest 5%, ms", name): quantiles(times, n=20)[-1] * 1e3
+            for name, times in seconds.items()
+        },
+        **{("server memory, MB", name): usage(one.pid).resident / 1e6 for name, one in servers.items()},
+    }
+
+
+def writes(servers: Mapping[str, Bridge], pids: list[int], scratch: Path, prose: Prose) -> Figures:
+    numbers = itertools.count(2 * _UNUSED_NUMBERS)
+
+    def bare(note: tuple[str, str]) -> None:
+        with open(scratch / f"{next(numbers)}.md", "w", encoding="utf-8") as file:
+            file.write("\n".join(note))
+            file.flush()
+            os.fsync(file.fileno())
+
+    # Each server gets notes of its own: two of them share a folder, and would find the other's a duplicate.
+    def saving(server: Bridge) -> Callable:
+        return lambda _: server.write(*prose.note(next(numbers)))
+
+    ways = {"fsynced write": bare} | {name: saving(server) for name, server in servers.items()}
+    seconds = _timed_in_turns(ways, map(prose.note, range(WRITES)), lambda: wait_for_quiet(pids, 0.5))
+    return {("write, ms", name): median(times) * 1e3 for name, times in seconds.items()}
+
+
+def _megabytes(folder: Path) -> float:
+    return int(run("du", "-sk", folder).split()[0]) * 1024 / 1e6
+
+
+def history(home: Path, seed: Path, size: int) -> Figures:
+    """A commit for each edit, and then whatever the daemon does when it is left alone."""
+    memory, chance = home / "memory", random.Random(0)
+    shutil.copytree(seed, memory)
+    run(OURS, "init", DSH_HOME=home)
+    with daemon(home) as pid, our_server(home, Bridge) as server:
+        for done in range(EDITS):
+            name = path_of(chance.randrange(size))
+            text = (memory / name).read_text(encoding="utf-8").partition("\n\n")[2]
+            server.call("memory_update", id=name, content=f"{text}Line {done}.")
+            wait_for(lambda: not os.listdir(memory / ".memsync" / "writes"))
+            if done % 500 == 0:
+                say(f"{done} of {EDITS} edits")
+        wait_for_quiet([pid], 30)
+    if int(git(memory, "rev-list", "--count", "HEAD")) <= EDITS:
+        raise RuntimeError("Some edits shared a commit.")
+    kept = _megabytes(memory / ".git")
+    git(memory, "-c", "gc.autoDetach=false", "repack", "-a", "-d", "-f")  # or gc would reuse our packing
+    git(memory, "gc")
+    return {
+        (".git after 5,000 edits, MB", "ours"): kept,
+        (".git after 5,000 edits, MB", "git gc"): _megabytes(memory / ".git"),
+    }

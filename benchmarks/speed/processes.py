@@ -1,0 +1,107 @@
+"""Starts programs, times them, and reads what they cost from Linux's /proc."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+OURS = Path(sys.executable).with_name("dsh-memsync")
+LOAD_SECONDS = 600
+
+
+def say(text: str) -> None:
+    print(time.strftime("%H:%M:%S"), text, file=sys.stderr, flush=True)
+
+
+def run(*command: object, timeout: float | None = None, **variables: object) -> str:
+    done = subprocess.run(
+        list(map(str, command)), env=environment(variables), capture_output=True, text=True, timeout=timeout
+    )
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed: {done.stderr[-2000:]}")
+    return done.stdout
+
+
+def git(place: Path, *words: object) -> str:
+    return run("git", "-C", place, *words)
+
+
+def environment(variables: dict[str, object]) -> dict[str, str]:
+    return os.environ | {name: str(value) for name, value in variables.items()}
+
+
+@contextlib.contextmanager
+def started(
+    *command: object, log: Path, talks: bool = False, **variables: object
+) -> Iterator[subprocess.Popen]:
+    with open(log, "ab") as output:
+        stdin, stdout = (subprocess.PIPE, subprocess.PIPE) if talks else (subprocess.DEVNULL, output)
+        options = {"stdin": stdin, "stdout": stdout, "stderr": output, "start_new_session": True}
+        process = subprocess.Popen(list(map(str, command)), env=environment(variables), **options)
+    try:
+        yield process
+    finally:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, number)
+                process.wait(20)
+
+
+def seconds_for(work: Callable[..., object], *arguments: object, **named: object) -> float:
+    start = time.perf_counter()
+    work(*arguments, **named)
+    return time.perf_counter() - start
+
+
+def wait_for(condition: Callable[[], object], seconds: float = LOAD_SECONDS, pause: float = 0.003) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"not done in {seconds:.0f} s")
+        time.sleep(pause)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float = 0
+    resident: int = 0
+    written: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def usage(pid: int) -> Usage:
+    """Of a process and all below it, those that have ended included."""
+    place = Path(f"/proc/{pid}")
+    try:
+        fields = (place / "stat").read_text().rpartition(")")[2].split()
+        counts = dict(line.split(": ") for line in (place / "io").read_text().splitlines())
+        children = [int(word) for file in place.glob("task/*/children") for word in file.read_text().split()]
+    except OSError:
+        return Usage()
+    cpu = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    own = Usage(cpu, int(fields[21]) * os.sysconf("SC_PAGE_SIZE"), int(counts["write_bytes"]))
+    return sum(map(usage, children), own)
+
+
+def wait_for_quiet(pids: list[int], seconds: float) -> None:
+    """Until they use under a tenth of a core for that long, so that nobody is timed during another's work."""
+
+    def is_quiet() -> bool:
+        before = sum(usage(pid).cpu_seconds for pid in pids)
+        time.sleep(seconds)
+        return sum(usage(pid).cpu_seconds for pid in pids) - before < seconds / 10
+
+    wait_for(is_quiet)

@@ -1,0 +1,81 @@
+"""The figures as tables, and whether each goal holds. Pure."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from benchmarks.speed.measures import Figures
+
+GOAL_SIZE, LARGEST_SIZE = 10_000, 100_000
+_MOST_GROWTH = 12  # "about tenfold": the logarithm in a sort or a B-tree adds a fifth
+_MOST_SILENCE = 3
+
+
+@dataclass(frozen=True)
+class Goal:
+    measure: str
+    who: str
+    beside: str | None = None
+    times: float = 0
+    plus: float = 0
+
+    def __str__(self) -> str:
+        parts = [f"{self.times:g} × {self.beside}"] if self.beside else []
+        return " + ".join(parts + [f"{self.plus:g}"] * bool(self.plus or not parts))
+
+
+_SAVE, _SERVERS = "save to second device, s", ("ours, bridge", "ours, MCP")
+GOALS = (
+    Goal(_SAVE, "ours", "plain git", 1.5, 0.2),
+    *(Goal(_SAVE, "ours", peer, 0.5) for peer in ("git-annex", "Syncthing")),
+    Goal("idle memory, MB", "ours", plus=50),
+    Goal("idle CPU, %", "ours", plus=0.3),
+    Goal("idle disk writes, kB", "ours"),
+    *(Goal("search, ms", server, "grep -r", 0.2) for server in _SERVERS),
+    *(Goal("search, ms", server, "basic-memory", 0.1) for server in _SERVERS),
+    *(Goal("write, ms", server, "fsynced write", 3, 10) for server in _SERVERS),
+    Goal("status, ms", "ours", "python -c pass", 10),
+    Goal("init until searchable, s", "ours", "plain git", 3, 5),
+    Goal("init's longest silence, s", "ours", plus=_MOST_SILENCE),
+    Goal("1,000 files at once, commits", "ours", plus=3),
+    Goal(".git after 5,000 edits, MB", "ours", "git gc", 2),
+)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _table(*rows: list[str]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
+
+
+def figures_table(by_size: Mapping[int, Figures]) -> str:
+    keys = list(dict.fromkeys(key for figures in by_size.values() for key in figures))
+    measures = [measure for measure, _ in keys]
+    keys.sort(key=lambda key: measures.index(key[0]))
+    rows = ([*key, *(_number(figures.get(key)) for figures in by_size.values())] for key in keys)
+    return _table(["measure", "of", *(f"{size:,} notes" for size in by_size)], *rows)
+
+
+def verdicts(by_size: Mapping[int, Figures]) -> Iterator[list[str]]:
+    """Each row ends in holds, MISSED or not run."""
+    figures = by_size.get(GOAL_SIZE, {})
+    for goal in GOALS:
+        ours = figures.get((goal.measure, goal.who))
+        theirs = figures.get((goal.measure, goal.beside)) if goal.beside else 0
+        limit = None if ours is None or theirs is None else goal.times * theirs + goal.plus
+        verdict = "not run" if limit is None else "holds" if ours <= limit else "MISSED"
+        yield [goal.measure, goal.who, _number(ours), str(goal), _number(limit), verdict]
+    growth = {
+        key: value / figures[key]
+        for key, value in by_size.get(LARGEST_SIZE, {}).items()
+        if key[1].startswith("ours") and key[0].endswith((", s", ", ms", ", MB", ", %")) and figures.get(key)
+    }
+    for key in growth:
+        if (is_over := growth[key] > _MOST_GROWTH) or growth[key] == max(growth.values()):
+            cells = [f"growth to {LARGEST_SIZE:,} notes: {key[0]}", key[1], _number(growth[key])]
+            yield [*cells, "about tenfold", str(_MOST_GROWTH), "MISSED" if is_over else "holds"]
+
+
+def goals_table(rows: list[list[str]]) -> str:
+    return _table([f"at {GOAL_SIZE:,} notes", "of", "result", "goal", "limit", "verdict"], *rows)
