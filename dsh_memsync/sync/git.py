@@ -55,10 +55,11 @@ _ENVIRONMENT = {
     "GIT_NO_REPLACE_OBJECTS": "1",
 }
 
-# These point git at another repository, change how paths are read, or print credentials.
+# These point git at another repository, change how paths are read or refs are kept, or print credentials.
 _UNWANTED = re.compile(
     r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|CONFIG|PREFIX|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH"
-    r"|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|(NO)?GLOB_PATHSPECS|ICASE_PATHSPECS|CURL_VERBOSE|TRACE.*)"
+    r"|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|(NO)?GLOB_PATHSPECS|ICASE_PATHSPECS|CURL_VERBOSE|TRACE.*"
+    r"|DEFAULT_REF_FORMAT)"
 )
 _PROGRESS = re.compile(r"(remote: )?[A-Z][a-z]+ (objects|deltas): +\d")
 _CHATTER = re.compile(

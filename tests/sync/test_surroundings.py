@@ -12,6 +12,10 @@ from tests.fleet import block, git, need
 CRLF = "一\r\ntwo\r\nthree\r\n"
 
 
+def git_version():
+    return tuple(map(int, re.findall(r"\d+", git(".", "version"))[:3]))
+
+
 def converge(fleet, first, second):
     """A join, a conflict and a filing, each device's commands wrapped as given."""
     laptop, desktop = fleet.blank("laptop"), fleet.blank("desktop")
@@ -74,6 +78,12 @@ def test_git_variables_and_a_repository_around_the_folder(fleet):
     assert git(fleet.root, "for-each-ref") == git(fleet.root, "ls-files") == ""
 
 
+def test_a_new_repository_keeps_its_refs_in_files_whatever_the_environment_asks(fleet):
+    laptop = fleet.blank("laptop")
+    laptop.run("init", str(fleet.remote), env={"GIT_DEFAULT_REF_FORMAT": "reftable"})
+    assert (laptop.dir / ".git/refs/heads").is_dir()
+
+
 def test_a_chinese_locale_and_the_c_locale(fleet, tmp_path):
     need("localedef", "-f", "GBK", "-i", "zh_CN", tmp_path / "zh_CN.GBK")
     chinese = {"LOCPATH": str(tmp_path), "LC_ALL": "zh_CN.GBK", "LANGUAGE": "zh_CN"}
@@ -91,17 +101,29 @@ def test_clocks_that_are_wrong_by_days(fleet):
     assert min(moments) < time.time() - 8 * 86400 < time.time() + 8 * 86400 < max(moments)
 
 
+def minds_the_owner(*command, since):
+    """Whether plain git refuses `command`. Some builds older than `since` have been given the check too."""
+    refuses = b"safe.directory" in subprocess.run(["git", *command], capture_output=True).stderr
+    assert refuses or git_version() < since
+    return refuses
+
+
 def test_dubious_ownership_names_the_command_that_fixes_it(fleet, pair):
     need("setpriv", "--reuid=1", "true")  # only root can give a folder away
     laptop, _ = pair
-    for place in (laptop.dir, fleet.remote):
+    checks = (
+        (laptop.dir, ("-C", laptop.dir, "rev-parse"), (2, 35, 2)),
+        (fleet.remote, ("receive-pack", "--advertise-refs", fleet.remote), (2, 45, 1)),
+    )
+    for place, probe, since in checks:
         laptop.append("notes/x.md", f"{place.name}\n")
         os.chown(place, 1, 1)
-        message = laptop.run("sync", code=3).stderr
-        assert laptop.status()["state"] == "paused"
-        [command] = re.findall("`(git config .*?)`", message)
-        assert command == f"git config --global --add safe.directory {place}"
-        subprocess.run(command, shell=True, check=True)
+        if minds_the_owner(*probe, since=since):
+            message = laptop.run("sync", code=3).stderr
+            assert laptop.status()["state"] == "paused"
+            [command] = re.findall("`(git config .*?)`", message)
+            assert command == f"git config --global --add safe.directory {place}"
+            subprocess.run(command, shell=True, check=True)
         assert laptop.sync().pushed
         assert laptop.status()["state"] == "synced"
 
