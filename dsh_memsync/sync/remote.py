@@ -79,7 +79,7 @@ class Remote:
             raise StoppedError(
                 f"The remote {self.url} and {self._clone.folder.root} use different hashes (SHA-1 and "
                 "SHA-256), and git cannot sync those. dsh-memsync makes SHA-1 repositories: make the remote "
-                "with `git init --bare --object-format=sha1`, then run `dsh-memsync config set remote REMOTE`."
+                "with `git init --bare --object-format=sha1`, and run `dsh-memsync config set remote REMOTE`."
             )
         if _OUR_FAULT.search(result.said):
             raise self._clone.git.failure(arguments[0], result)

@@ -1,11 +1,12 @@
 """Remotes that are empty, unrelated, unreachable or behind a password."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 
-from dsh_memsync.errors import CredentialsError, GitError, OfflineError
+from dsh_memsync.errors import CredentialsError, GitError, OfflineError, StoppedError
 from tests.fleet import git
 from tests.server import TOKEN
 
@@ -140,6 +141,22 @@ def test_a_new_empty_remote_gets_everything_even_if_a_child_moves_first(fleet, f
     fleet.settle(phone, laptop)
     assert phone.files() == laptop.files()
     assert (len(phone.files("notes/*")), phone.status()["held"]) == (2, [])
+
+
+@pytest.mark.parametrize("is_empty", [True, False])
+def test_a_sha256_remote_is_taken_neither_for_an_outage_nor_for_damage(fleet, is_empty):
+    remote = fleet.root / "sha256.git"
+    git(fleet.root, "init", "--bare", "--object-format=sha256", remote)
+    if not is_empty:
+        tree = git(remote, "hash-object", "-w", "-t", "tree", os.devnull)
+        git(remote, "update-ref", "refs/heads/main", git(remote, "commit-tree", "-m", "first", tree))
+    laptop = fleet.device("laptop", remote=str(remote), sync=False)
+    laptop.write("notes/a.md", "a\n")
+    with pytest.raises(StoppedError, match="--object-format=sha1"):
+        laptop.sync()
+    assert laptop.status()["state"] == "paused"
+    laptop.configure(remote=str(fleet.remote))
+    assert laptop.sync().pushed
 
 
 def test_a_clone_made_with_plain_git_is_adopted_with_its_origin(fleet, pair):
