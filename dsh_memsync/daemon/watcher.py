@@ -19,6 +19,7 @@ from dsh_memsync.store.writes import writes_dir
 _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileDeletedEvent, events.FileMovedEvent),
     *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent, events.EventsLostEvent),
+    events.FileAttribEvent,  # a chmod can make a file readable, and git keeps the executable bit
 ]
 # A folder can go between the look at it and the watch on it, which is no reason to give up on events.
 _TRIES = 3
@@ -70,6 +71,8 @@ class Watcher:
         self._send = send
         self._observer: BaseObserver | None = None
         self._watched: dict[Path, int | None] = {}
+        self._folder: Folder | None = None
+        self._tops: list[str] = []
         self.problem: str | None = None
         """Why no events will come, if so."""
 
@@ -86,10 +89,11 @@ class Watcher:
 
     def _start(self, folder: Folder, remote: Path | None) -> None:
         self.stop()
+        self._folder, self._tops = folder, _tops_of(folder)
         self._observer = observer = _new_observer()
         self._watched = {folder.root: None}
         writes_dir(folder).mkdir(exist_ok=True)
-        places = _places(folder, remote)
+        places = _places(folder, self._tops, remote)
         self._watched = {place.path: _inode(place.path) for place in places}
         for place in places:
             if self._watched[place.path] is not None:
@@ -99,9 +103,13 @@ class Watcher:
 
     @property
     def is_stale(self) -> bool:
-        """A folder that is deleted, renamed or unmounted takes its watch along and says nothing."""
+        """A folder that is deleted, renamed or unmounted takes its watch along and says nothing.
+
+        On macOS a new top folder says nothing either: watchdog drops that event from a shallow watch.
+        """
         died = self._observer is not None and not self._observer.is_alive()
-        return died or any(_inode(path) != inode for path, inode in self._watched.items())
+        has_other_tops = self._folder is not None and _tops_of(self._folder) != self._tops
+        return died or has_other_tops or any(_inode(path) != inode for path, inode in self._watched.items())
 
     def stop(self) -> None:
         if self._observer:
@@ -127,7 +135,14 @@ def _inode(path: Path) -> int | None:
         return None
 
 
-def _places(folder: Folder, remote: Path | None) -> list[_Place]:
+def _tops_of(folder: Folder) -> list[str]:
+    try:
+        return [top for top in folder.subfolders() if not is_never(top)]
+    except OSError:
+        return []
+
+
+def _places(folder: Folder, tops: list[str], remote: Path | None) -> list[_Place]:
     """Top folders are watched one by one, which leaves out `.git` and the private ones."""
     start, config = len(str(folder.root)) + 1, folder.config.source.file.resolve()
 
@@ -137,12 +152,14 @@ def _places(folder: Folder, remote: Path | None) -> list[_Place]:
 
     places = [
         _Place(folder.root, False, in_folder),
-        *(_Place(folder.root / top, True, in_folder) for top in folder.subfolders() if not is_never(top)),
+        *(_Place(folder.root / top, True, in_folder) for top in tops),
         _Place(writes_dir(folder), False, lambda path: Hint.WRITE if path.endswith(".json") else None),
         _Place(config.parent, False, lambda path: Hint.WAKE if path == str(config) else None),
     ]
     if remote:
-        places.append(_Place(remote / "refs" / "heads", True, _in_remote))
+        reftable = remote / "reftable"  # where there is one, refs/heads is a file that never changes
+        refs = reftable if os.path.isdir(reftable) else remote / "refs" / "heads"
+        places.append(_Place(refs, True, _in_remote))
     return places
 
 
