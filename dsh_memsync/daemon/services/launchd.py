@@ -27,14 +27,19 @@ def _command(agent: str) -> list[str]:
     return list(plistlib.loads(agent.encode()).get("ProgramArguments", ()))
 
 
+def _launchctl(verb: str, service: Service) -> Command:
+    return Command(("launchctl", verb, f"gui/{os.getuid()}/{service.name}"), may_fail=True)
+
+
 def _stop(service: Service) -> list[Command]:
-    return [Command(("launchctl", "bootout", f"gui/{os.getuid()}/{service.name}"), may_fail=True)]
+    return [_launchctl("bootout", service)]
 
 
 def _start(service: Service) -> list[Command]:
     # bootout returns before the old process has gone, and until then bootstrap fails with error 5.
     bootstrap = ("launchctl", "bootstrap", f"gui/{os.getuid()}", str(_file(service)))
-    return [*_stop(service), Command(bootstrap, attempts=15)]
+    # It fails so too for a label that was once disabled, which launchd remembers when the file has gone.
+    return [*_stop(service), _launchctl("enable", service), Command(bootstrap, attempts=15)]
 
 
 MANAGER = Manager(

@@ -56,6 +56,8 @@ MANAGER = Manager(
     render=_render,
     command=_command,
     start=lambda service: [
+        # The manager does not see an XDG_CONFIG_HOME that a shell sets. Where it looks, this does nothing.
+        _systemctl("link", str(_file(service)), may_fail=True),
         _systemctl("daemon-reload"),
         _systemctl("enable", _file(service).name),
         _systemctl("restart", _file(service).name),

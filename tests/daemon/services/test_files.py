@@ -58,6 +58,31 @@ def test_verify_would_notice_a_percent_sign_that_is_not_doubled(service, tmp_pat
     assert verify(MANAGERS["systemd"].render(service).replace("%%", "%"), tmp_path).returncode != 0
 
 
+@pytest.mark.parametrize("folder", [".config", "known only to the shell"])
+def test_systemd_finds_the_unit_wherever_the_shell_keeps_its_configuration(
+    service, scratch_home, monkeypatch, folder
+):
+    need("systemctl", "--version")
+    # Offline, systemctl does the manager's part itself, and with the manager's environment.
+    managers = os.environ | {"SYSTEMD_OFFLINE": "1", "XDG_RUNTIME_DIR": str(scratch_home)}
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(scratch_home / folder))
+    manager = MANAGERS["systemd"]
+    file = manager.file(service)
+    file.parent.mkdir(parents=True)
+    file.write_text(manager.render(service))
+    for command in manager.start(service):
+        if {"link", "enable"} & set(command.words):
+            subprocess.run(command.words, env=managers, check=not command.may_fail)
+    wanted = scratch_home / ".config/systemd/user/default.target.wants" / file.name
+    assert wanted.resolve() == file
+
+
+def test_launchd_is_told_to_enable_the_agent_before_it_loads_it(service):
+    *_, enable, bootstrap = (command.words for command in MANAGERS["launchd"].start(service))
+    assert enable == ("launchctl", "enable", f"gui/{os.getuid()}/{service.name}")
+    assert bootstrap[1] == "bootstrap"
+
+
 def test_the_plist_round_trips(service):
     text = MANAGERS["launchd"].render(service).encode()
     agent = plistlib.loads(text)
