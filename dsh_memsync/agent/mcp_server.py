@@ -19,6 +19,20 @@ from dsh_memsync.errors import explain
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.names import printable
 
+# Claude Code cuts a server's instructions here, and does not tell the server.
+_KEPT_BYTES = 2048
+_IF_CUT = "If this text is cut short, call any tool of this server: its first result brings the rest."
+_REST = "The end of this server's instructions, in case they were cut short:"
+
+
+def _instructions(text: str) -> tuple[str, list[str]]:
+    """The whole text, and what must be sent again in case the client cuts it."""
+    if len(text.encode()) <= _KEPT_BYTES:
+        return text, []
+    data = f"{_IF_CUT}\n\n{text}".encode()
+    rest = data[data.rindex(b"\n", 0, _KEPT_BYTES) :]
+    return data.decode(), [_REST + rest.decode()]
+
 
 def _described(tool: Tool) -> types.Tool:
     hints = types.ToolAnnotations(
@@ -44,6 +58,11 @@ def _server(host: Host, version: str) -> Server[Any]:
         told.update(found)
         return list(found.values())
 
+    host.catch_up()
+    instructions, unsent = _instructions(
+        printable("\n\n".join([build_prompt(host.access).render(), *news()]))
+    )
+
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(
             tools=[_described(tool) for tool in offered(host.access.config).values()]
@@ -55,17 +74,15 @@ def _server(host: Host, version: str) -> Server[Any]:
             text = await anyio.to_thread.run_sync(host.call, call.name, arguments, abandon_on_cancel=True)
         except Exception as error:
             text, failed = str(explain(error)), True
-        content: list[types.ContentBlock] = [
-            types.TextContent(text=printable(part)) for part in (text, *news())
-        ]
+        parts = [text, *unsent, *news()]
+        unsent.clear()
+        content: list[types.ContentBlock] = [types.TextContent(text=printable(part)) for part in parts]
         return types.CallToolResult(content=content, is_error=failed)
 
-    host.catch_up()
-    parts = [build_prompt(host.access).render(), *news()]
     return Server(
         "dsh-memsync",
         version=version,
-        instructions=printable("\n\n".join(parts)),
+        instructions=instructions,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -69,3 +69,20 @@ def test_a_file_that_is_held_later_is_told_once_beside_a_result(pair):
         assert ("notes/keys.md: line 1 looks like" in first[1].text, len(second)) == (True, 1)
 
     with_client(laptop, story)
+
+
+def test_what_a_client_may_cut_off_the_instructions_comes_beside_the_first_result(laptop):
+    lines = [f"- 第 {number} 条：喝茶" for number in range(120)]
+    laptop.write("MEMORY.md", "\n".join(["## User", *lines, ""]))
+    laptop.write("notes/keys.md", KEY)
+    laptop.sync()
+
+    async def story(client):
+        assert laptop.run("prompt").stdout in client.instructions
+        first, second = [(await client.call_tool("memory_stats")).content for _ in range(2)]
+        kept = client.instructions.encode()[:2048].decode(errors="ignore")
+        assert "first result" in kept
+        assert set(lines) < {*kept.split("\n"), *first[1].text.split("\n")}
+        assert ("notes/keys.md: line 1 looks like" in first[1].text, len(second)) == (True, 1)
+
+    with_client(laptop, story)
