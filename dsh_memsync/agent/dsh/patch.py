@@ -25,6 +25,10 @@ def text_of(row: Row, key: str) -> str:
     return node.value if isinstance(node, yaml.ScalarNode) else ""
 
 
+def is_set(row: Row, key: str) -> bool:
+    return text_of(row, key).lower() == "true"
+
+
 def _top(text: str, file: Path) -> yaml.SequenceNode | None:
     node = compose(text, file)
     if node is not None and not isinstance(node, yaml.SequenceNode):
@@ -57,6 +61,16 @@ def rows(text: str, file: Path) -> list[Row]:
         _row(item) | ({INSERTED: item} if owner is not top or "insert" in fields(item) else {})
         for owner, item in _items(top)
     ]
+
+
+def with_members(row: Row) -> Iterator[Row]:
+    """The row and, if it adds a group that is on, the rows in that group. DSH finds those by id too."""
+    yield row
+    members = row.get("config")
+    is_on = INSERTED in row and is_set(row, "group") and not is_set(row, "disabled")
+    if is_on and isinstance(members, yaml.SequenceNode):
+        for member in members.value:
+            yield from with_members(fields(member) | {INSERTED: member})
 
 
 def with_rows(text: str, file: Path, new: Sequence[Mapping[str, Any]]) -> str:

@@ -51,7 +51,7 @@ def _package(name: str) -> str | None:
 
 
 def _rows(file: Path) -> list[patch.Row]:
-    return patch.rows(read_text(file), file)
+    return [one for row in patch.rows(read_text(file), file) for one in patch.with_members(row)]
 
 
 def _bundled(profile: Path) -> Iterator[tuple[str, patch.Row]]:
@@ -75,7 +75,7 @@ def _in_profile(profile: Path | None, home_rows: list[patch.Row]) -> Iterator[Pl
         if named := _package(patch.text_of(row, "name")) if "name" in row else _BY_ROW_ID.get(row_id):
             packages[row_id] = named
     for row_id, package in packages.items():
-        if patch.text_of(merged[row_id], "disabled").lower() != "true":
+        if not patch.is_set(merged[row_id], "disabled"):
             given = patch.fields(merged[row_id].get("config"))
             settings = {key: as_typed(node) for key, node in given.items()}
             yield Plugin(package, row_id, settings, row_id in loaded or patch.INSERTED in merged[row_id])

@@ -144,6 +144,20 @@ def test_taking_over_copies_the_settings_and_turns_the_plugins_off(fleet):
     assert home.read(PATCH) == "[]\n"
 
 
+@pytest.mark.parametrize("is_off", [False, True])
+def test_a_plugin_inside_a_group_is_found_unless_the_group_is_off(fleet, is_off):
+    device = fleet.blank("laptop")
+    home = Files(device.home)
+    members = [{"id": "jotter", "name": "dsh-notebook"}]
+    group = {"id": "mine", "name": "cordis:group", "group": True, "disabled": is_off, "config": members}
+    home.write(PATCH, yaml.safe_dump([{"insert": [group]}]))
+    assert [(p.row_id, p.is_loaded) for p in find_plugins(device.home)] == (
+        [] if is_off else [("jotter", True)]
+    )
+    device.run("connect", "dsh", "--take-over")
+    assert find_plugins(device.home) == []
+
+
 def test_what_init_set_wins(fleet):
     device = fleet.blank("laptop")
     install_plugins(
