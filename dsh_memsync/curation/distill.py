@@ -7,11 +7,12 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
+from dsh_memsync.curation.archive import archive
 from dsh_memsync.curation.changes import Change, apply, diff_of, syncing, text_at
 from dsh_memsync.curation.core_index import with_index
 from dsh_memsync.curation.facts import Fact
 from dsh_memsync.curation.model import BadAnswerError, ModelError, StoppingError
-from dsh_memsync.curation.pieces import Piece, archive
+from dsh_memsync.curation.pieces import Piece
 from dsh_memsync.curation.reading import harvest
 from dsh_memsync.curation.run import Run
 from dsh_memsync.curation.shelf import Shelf, topic_name

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from dsh_memsync.curation.pieces import expire_archive
+from dsh_memsync.curation.archive import expire_archive
 from dsh_memsync.curation.requests import forget_old_answers
 from dsh_memsync.curation.triggers import DAY
 from dsh_memsync.errors import explain

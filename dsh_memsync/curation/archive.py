@@ -1,0 +1,66 @@
+"""Moves what has been distilled of a transcript to `inbox/archive/`, where it stays for thirty days."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import posixpath
+from collections.abc import Sequence
+from datetime import datetime
+
+from dsh_memsync.curation.pieces import Piece
+from dsh_memsync.durable import flush_folders, write_file
+from dsh_memsync.store import inbox
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.names import numbered
+from dsh_memsync.store.scope import DISTILLED
+from dsh_memsync.store.transcripts import Transcript, heading
+
+_ARCHIVE_SECONDS = 30 * 24 * 3600
+_TOP_BYTES = 200
+
+
+def archive(folder: Folder, pieces: Sequence[Piece], now: datetime) -> str | None:
+    """Call it under the write lock, with the pieces of one transcript. None if someone has edited them.
+
+    The archive is written first, so a kill repeats text at worst.
+    """
+    transcript, pieces = pieces[0].transcript, sorted(pieces, key=lambda piece: piece.start)
+    data = memoryview(folder.read_bytes(transcript.path) or b"")
+    if any(hashlib.sha256(data[piece.start : piece.end]).digest() != piece.digest for piece in pieces):
+        return None
+    edges = [0, *(edge for piece in pieces for edge in (piece.start, piece.end)), len(data)]
+    rest = [data[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    source, target = folder.root / transcript.path, _archive_path(folder, transcript, now)
+    if any(rest):
+        done = b"".join(data[piece.start : piece.end] for piece in pieces)
+        write_file(folder.root / target, done, 0o600, folder.scratch)
+        write_file(source, _as_transcript(b"".join(rest), now), scratch=folder.scratch)
+    else:
+        (folder.root / DISTILLED).mkdir(exist_ok=True)
+        os.utime(source)  # its thirty days start now
+        source.rename(folder.root / target)
+        flush_folders([source.parent, folder.root / DISTILLED])
+    return target
+
+
+def _as_transcript(rest: bytes, now: datetime) -> bytes:
+    """Without a turn's heading at its top, the file would be a drop, and sync."""
+    is_one = inbox.starts_with_a_turn(rest[:_TOP_BYTES].decode(errors="replace"))
+    return rest if is_one else heading(now, "continued").encode() + rest
+
+
+def _archive_path(folder: Folder, transcript: Transcript, now: datetime) -> str:
+    wanted = f"{DISTILLED}/{transcript.name}"
+    stem, suffix = posixpath.splitext(wanted)
+    names = itertools.chain([wanted], numbered(f"{stem}-{now:%H-%M-%S}{suffix}"))
+    return next(name for name in names if folder.read(name, 0) is None and not folder.exists(name))
+
+
+def expire_archive(folder: Folder, now: datetime) -> None:
+    """A file there that is not named as a transcript is the person's own, and stays."""
+    for _, entry in folder.files_in(DISTILLED):
+        with contextlib.suppress(FileNotFoundError):
+            is_old = now.timestamp() - entry.stat().st_mtime > _ARCHIVE_SECONDS
+            if is_old and inbox.is_dated(f"inbox/{entry.name}"):
+                os.unlink(entry)
