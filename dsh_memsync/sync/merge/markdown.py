@@ -32,7 +32,7 @@ def _in_any_spelling(merge: Callable[[str, str, str], str], base: str | None, ou
 
 
 def _spelling(text: str) -> tuple[str, str]:
-    return header.BOM if text.startswith(header.BOM) else "", header.newline_of(text)
+    return header.bom_of(text), header.newline_of(text)
 
 
 def _plain(text: str) -> str:
