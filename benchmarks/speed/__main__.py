@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -120,6 +121,7 @@ def main() -> None:
     parser.add_argument("sets", nargs="*", type=Path, help="folders with notes.jsonl and queries.jsonl")
     parser.add_argument("--sizes", nargs="+", type=int, default=[1000, report.GOAL_SIZE, report.LARGEST_SIZE])
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the daemons are ended
     prose, peers, by_size = Prose(options.sets), Peers(), {}
     with tempfile.TemporaryDirectory() as scratch:
         # Nobody's own git settings count.

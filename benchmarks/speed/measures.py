@@ -34,6 +34,7 @@ Figures = dict[tuple[str, str], float]
 SAVES, WRITES, STATUSES, BURST, EDITS = 7, 20, 20, 1000, 5000
 IDLE_SECONDS = 310  # longer than the time between a daemon's rescans
 _SECONDS_BETWEEN_SAVES = 11  # within the default limit of six pushes a minute
+_MOST_SECONDS_FOR_A_SAVE = 60
 _UNUSED_NUMBERS = 1_000_000
 
 
@@ -67,7 +68,9 @@ def saves(pairs: Mapping[str, Pair]) -> Figures:
     def send(pair: Pair, path: str) -> None:
         _append(pair.sender / path, "One more line.\n")
         pair.by_hand()
-        wait_for(lambda: _arrived(pair, path))
+        # One that has not come in a minute counts as a minute, which flatters whoever lost it.
+        with contextlib.suppress(TimeoutError):
+            wait_for(lambda: _arrived(pair, path), _MOST_SECONDS_FOR_A_SAVE)
 
     for number in range(SAVES):
         start = time.monotonic()

@@ -20,12 +20,15 @@ def say(text: str) -> None:
 
 
 def run(*command: object, timeout: float | None = None, **variables: object) -> str:
-    done = subprocess.run(
-        list(map(str, command)), env=environment(variables), capture_output=True, text=True, timeout=timeout
-    )
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, command))} failed: {done.stderr[-2000:]}")
-    return done.stdout
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(map(str, command)), env=environment(variables), **streams) as process:
+        try:
+            out, err = process.communicate(timeout=timeout)
+        finally:
+            _end(process)
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed: {err[-2000:]}")
+    return out
 
 
 def git(place: Path, *words: object) -> str:
@@ -42,15 +45,29 @@ def started(
 ) -> Iterator[subprocess.Popen]:
     with open(log, "ab") as output:
         stdin, stdout = (subprocess.PIPE, subprocess.PIPE) if talks else (subprocess.DEVNULL, output)
-        options = {"stdin": stdin, "stdout": stdout, "stderr": output, "start_new_session": True}
+        options = {"stdin": stdin, "stdout": stdout, "stderr": output}
         process = subprocess.Popen(list(map(str, command)), env=environment(variables), **options)
     try:
         yield process
     finally:
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, number)
-                process.wait(20)
+        _end(process)
+
+
+def _family(pid: int) -> list[int]:
+    children = []
+    for file in Path(f"/proc/{pid}").glob("task/*/children"):
+        with contextlib.suppress(OSError):
+            children += map(int, file.read_text().split())
+    return [pid, *(member for child in children for member in _family(child))]
+
+
+def _end(process: subprocess.Popen) -> None:
+    """By pid, since git-annex leaves the process group."""
+    family = _family(process.pid) if process.poll() is None else []
+    for pid in reversed(family):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    process.wait()
 
 
 def seconds_for(work: Callable[..., object], *arguments: object, **named: object) -> float:
@@ -84,16 +101,14 @@ class Usage:
 
 def usage(pid: int) -> Usage:
     """Of a process and all below it, those that have ended included."""
-    place = Path(f"/proc/{pid}")
-    try:
-        fields = (place / "stat").read_text().rpartition(")")[2].split()
-        counts = dict(line.split(": ") for line in (place / "io").read_text().splitlines())
-        children = [int(word) for file in place.glob("task/*/children") for word in file.read_text().split()]
-    except OSError:
-        return Usage()
-    cpu = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    own = Usage(cpu, int(fields[21]) * os.sysconf("SC_PAGE_SIZE"), int(counts["write_bytes"]))
-    return sum(map(usage, children), own)
+    total = Usage()
+    for member in _family(pid):
+        with contextlib.suppress(OSError):
+            fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
+            counts = dict(line.split(": ") for line in Path(f"/proc/{member}/io").read_text().splitlines())
+            cpu = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+            total += Usage(cpu, int(fields[21]) * os.sysconf("SC_PAGE_SIZE"), int(counts["write_bytes"]))
+    return total
 
 
 def wait_for_quiet(pids: list[int], seconds: float) -> None:

@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -49,8 +50,12 @@ class Prose:
         (memory / "notes").mkdir(parents=True, exist_ok=True)
         for number in numbers:
             title, body = self.note(number)
-            header = f"title: {title}\ntags: t{number % 20}\ncreated: 2026-01-01\nupdated: 2026-01-01"
-            (memory / path_of(number)).write_text(f"---\n{header}\n---\n\n{body}\n", encoding="utf-8")
+            file = memory / path_of(number)
+            date = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(1_700_000_000 + 60 * number))
+            header = (
+                f"id: {file.stem}\ntitle: {title}\ntags: t{number % 20}\ncreated: {date}\nupdated: {date}"
+            )
+            file.write_text(f"---\n{header}\n---\n\n{body}\n", encoding="utf-8")
 
     def queries(self) -> list[str]:
         chance = random.Random(0)

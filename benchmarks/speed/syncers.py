@@ -4,12 +4,22 @@ import contextlib
 import copy
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from benchmarks.speed.processes import LOAD_SECONDS, OURS, free_port, git, run, started, wait_for
+from benchmarks.speed.processes import (
+    LOAD_SECONDS,
+    OURS,
+    free_port,
+    git,
+    run,
+    started,
+    wait_for,
+    wait_for_quiet,
+)
 
 # All that differs from the defaults: nothing may leave this machine.
 SYNCTHING_OPTIONS = {
@@ -95,16 +105,26 @@ def git_annex(root: Path, seed: Path) -> Iterator[Pair]:
     """Each repository is a remote of the other, which is the assistant's quickest arrangement."""
     one, two = root / "one", root / "two"
     git(root, "init", one)
-    git(one, "commit", "--allow-empty", "-m", "start")
-    git(root, "clone", one, two)
-    git(one, "remote", "add", "origin", two)
-    for place in (one, two):
-        git(place, "annex", "init", place.name)
     shutil.copytree(seed, one, dirs_exist_ok=True)
+    # The notes are loaded by hand, unlocked as the assistant would add them: it is far slower at that.
+    deadline = time.monotonic() + LOAD_SECONDS
+    for place, *words in (
+        (one, "annex", "init", "one"),
+        (one, "-c", "annex.addunlocked=true", "annex", "add", "."),
+        (one, "commit", "-m", "notes"),
+        (root, "clone", one, two),
+        (one, "remote", "add", "origin", two),
+        (two, "annex", "init", "two"),
+        (two, "annex", "get", "."),
+        (two, "annex", "sync", "--no-content"),
+        (one, "annex", "sync", "--no-content"),
+    ):
+        run("git", "-C", place, *words, timeout=deadline - time.monotonic())
     with contextlib.ExitStack() as stack:
         words = ("annex", "assistant", "--foreground")
         both = [stack.enter_context(started("git", "-C", at, *words, log=root / "log")) for at in (one, two)]
         _wait_for_copy(seed, two)
+        wait_for_quiet([process.pid for process in both], 5)
         yield Pair(one, two, [process.pid for process in both])
 
 

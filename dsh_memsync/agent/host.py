@@ -18,6 +18,7 @@ from dsh_memsync.errors import MemsyncError
 from dsh_memsync.search.tables import Tables
 
 _PULL_SECONDS = 1.5
+_WARM_SECONDS = 0.1
 
 
 class Host:
@@ -30,7 +31,13 @@ class Host:
         self._stand_in = StandIn(source, self._pulse)
         self._curator = Curator(self._live.current, model)
         on_stop_signals(self._exit)
-        threading.Thread(target=self._warm, daemon=True).start()
+        self._warm_soon()
+
+    def _warm_soon(self) -> None:
+        """Brings the index up to date after the answer has gone, so that the next call need not."""
+        timer = threading.Timer(_WARM_SECONDS, self._warm)
+        timer.daemon = True
+        timer.start()
 
     def _warm(self) -> None:
         with contextlib.suppress(MemsyncError, OSError):  # the first search meets the same, and says so
@@ -50,6 +57,7 @@ class Host:
             raise MemsyncError("The agent is closing, so the sync was left for its next start.") from None
         if result.wrote:
             self._stand_in.look_now()
+            self._warm_soon()
         return result.text
 
     def catch_up(self) -> None:

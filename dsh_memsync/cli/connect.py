@@ -14,7 +14,7 @@ from dsh_memsync.redact import redact
 
 _agent = click.argument("agent", type=click.Choice(["dsh", "claude-code", "codex"], case_sensitive=False))
 _CONSENT = ("capture.enabled", "distill.enabled")
-_NO_MCP = "The MCP server needs the mcp extra. In the clone, run: pip install '.[mcp]'"
+_NO_MCP = "The MCP server needs the mcp extra. In the clone, run: pip install -e '.[mcp]'"
 
 
 @click.command()

@@ -5,7 +5,7 @@ import sys
 import click
 
 from dsh_memsync.cli.options import current_source
-from dsh_memsync.cli.sync import report_cycle
+from dsh_memsync.cli.sync import outcome_for_people
 from dsh_memsync.cli.terminal import Progress, say
 from dsh_memsync.config import Config
 from dsh_memsync.errors import UnfinishedError
@@ -23,7 +23,6 @@ def init(remote: str | None, role: str | None, device: str | None) -> None:
     """
     from dsh_memsync.store.folder import Folder
     from dsh_memsync.sync.join import configure
-    from dsh_memsync.sync.request import Request
     from dsh_memsync.sync.rescue import rescue
 
     typed = {key: text for key, text in {"remote": remote, "role": role, "device": device}.items() if text}
@@ -33,16 +32,27 @@ def init(remote: str | None, role: str | None, device: str | None) -> None:
         say(f"Created the bare repository {config.remote}.")
     say(_summary(config))
     try:
-        report_cycle(config, Request(), as_json=False, quiet_seconds=0)
+        _first_sync(config)
     except UnfinishedError as error:
         if not (sys.stdin.isatty() and click.confirm(f"{error}\nDo that now?")):
             raise
         with Progress() as progress:
             done = rescue(Folder(config), progress)
         say(done)
-        report_cycle(config, Request(), as_json=False, quiet_seconds=0)
+        _first_sync(config)
     say("To keep it in sync, run `dsh-memsync service install`, or `dsh-memsync run` in a terminal.")
     say("To give it to your agent, run `dsh-memsync connect dsh|claude-code|codex`.")
+
+
+def _first_sync(config: Config) -> None:
+    from dsh_memsync.cli.indexing import Indexing
+    from dsh_memsync.sync.cycle import sync_once
+    from dsh_memsync.sync.request import Request
+
+    with Indexing(config) as indexing:
+        report = outcome_for_people(sync_once(config, Request(), indexing), config)
+        indexing.finish()
+    say(report)
 
 
 def _summary(config: Config) -> str:

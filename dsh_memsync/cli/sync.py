@@ -10,27 +10,33 @@ from dsh_memsync.config import Config
 from dsh_memsync.errors import MemsyncError
 
 if TYPE_CHECKING:
-    from dsh_memsync.sync.request import Request
+    from dsh_memsync.sync.request import Outcome, Request
 
 
-def report_cycle(config: Config, request: "Request", *, as_json: bool, quiet_seconds: float = 1) -> None:
-    from dsh_memsync.sync.cycle import sync_once
+def outcome_for_people(outcome: "Outcome", config: Config) -> str:
+    from dsh_memsync.store.folder import Folder
+    from dsh_memsync.sync.decisions import read_decisions
     from dsh_memsync.sync.describe import decisions, describe_outcome
+
+    return "\n".join([describe_outcome(outcome, config), *decisions(read_decisions(Folder(config)))])
+
+
+def report_cycle(config: Config, request: "Request", *, as_json: bool) -> None:
+    from dsh_memsync.sync.cycle import sync_once
     from dsh_memsync.sync.status import read_status
 
     try:
-        with Progress(quiet_seconds) as progress:
+        with Progress() as progress:
             outcome = sync_once(config, request, progress)
     except MemsyncError as error:
         if as_json:
             say_json({**read_status(config).as_json(), "lastError": str(error)})
         raise
-    after = read_status(config)
     if as_json:
         done = {"committed": outcome.committed, "pulled": outcome.pulled, "filed": outcome.filed}
-        say_json({**after.as_json(), **done, "pushed": outcome.pushed})
+        say_json({**read_status(config).as_json(), **done, "pushed": outcome.pushed})
     else:
-        say("\n".join([describe_outcome(outcome, config), *decisions(after)]))
+        say(outcome_for_people(outcome, config))
 
 
 def sync_unless_daemon_runs(config: Config) -> None:

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import time
+from typing import Self
 
 import click
 
@@ -61,7 +62,7 @@ class Progress(Pulse):
             click.echo(text, err=True)
             self._next_line = time.monotonic() + 1
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

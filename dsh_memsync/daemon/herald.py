@@ -8,7 +8,7 @@ from dataclasses import replace
 from dsh_memsync.config import Config, load
 from dsh_memsync.errors import MemsyncError
 from dsh_memsync.store.adoption import old_notebook
-from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.folder import COARSEST_TICK, Folder, is_settled
 from dsh_memsync.store.inbox import LONG_WAIT_SECONDS
 from dsh_memsync.store.scope import PRIVATE_FOLDERS
 from dsh_memsync.store.state import write_record
@@ -18,8 +18,6 @@ from dsh_memsync.sync.repairs import recent_repairs
 from dsh_memsync.sync.status import read_status
 from dsh_memsync.sync.tally import Tally
 
-# File times are coarse (two seconds on FAT), so a younger file may change again and look the same.
-_SETTLED_SECONDS = 2.0
 _UNREAD = (*PRIVATE_FOLDERS, ".obsidian", ".git/objects", ".git/logs", ".git/FETCH_HEAD")
 
 
@@ -30,7 +28,7 @@ class Herald:
         self._posted: tuple[str, float | None] | None = None
 
     def after_work(self, now: float) -> None:
-        self.due = now + _SETTLED_SECONDS + 0.5
+        self.due = now + COARSEST_TICK + 0.5
 
     def post(self, folder: Folder) -> None:
         """Writes nothing when nothing has changed. Without a bulletin `status` is slower, and as right."""
@@ -44,7 +42,7 @@ class Herald:
         stamp = stamp_of(inputs)
         if (stamp.digest, until) == self._posted and file.exists():
             return
-        if any(abs(now - max(at.st_mtime, at.st_ctime)) < _SETTLED_SECONDS for at in stamp.files):
+        if not all(is_settled(found, now) for found in stamp.files):
             return
         # A repair is shown for a day, and a `.git` that is a file leads to files that are not looked at.
         if recent_repairs(folder.state) or (folder.root / ".git").is_file() or _is_outdated(config):

@@ -17,7 +17,7 @@ from dsh_memsync.search.tables import FILE_NAME, Tables
 from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import is_damage
 from dsh_memsync.store.dates import format_date
-from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.folder import Folder, is_settled, version_in, version_of
 from dsh_memsync.store.presence import is_gone, make_state
 from dsh_memsync.store.scope import NOTEBOOK
 
@@ -25,8 +25,6 @@ T = TypeVar("T")
 
 # Other processes can use the index between batches, and a kill loses one batch.
 _BATCH = 500
-# File times are coarse (two seconds on FAT), so a file this new may change again and look the same.
-_UNSETTLED_SECONDS = 2
 
 
 class Index:
@@ -143,14 +141,14 @@ class Index:
 
     def _read(self, path: str) -> tuple[str | None, list[tuple[Entry, str, bytes]]]:
         """A file that cannot be read counts as gone. `status` names it."""
+        now = time.time()
         try:
-            file = self._folder.root / path
-            version, modified = version_of(file), os.lstat(file).st_mtime
+            file = os.lstat(f"{self._folder.root}/{path}")
             data = b"" if inbox.is_transcript_in(self._folder, path) else self._folder.read_bytes(path)
         except OSError:
             return None, []
-        found = read_entries(path, data or b"", format_date(datetime.fromtimestamp(modified, UTC)))
+        found = read_entries(path, data or b"", format_date(datetime.fromtimestamp(file.st_mtime, UTC)))
         digests = [
             (entry, body, hashlib.sha256(repr((entry, body)).encode()).digest()) for entry, body in found
         ]
-        return "" if abs(time.time() - modified) < _UNSETTLED_SECONDS else version, digests
+        return version_in(file) if is_settled(file, now) else "", digests

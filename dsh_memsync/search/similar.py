@@ -1,8 +1,11 @@
 """Finds the notes that a new one nearly repeats."""
 
 import heapq
+import itertools
 import zlib
+from collections import Counter
 
+from dsh_memsync.search import stopwords
 from dsh_memsync.search.entries import Entry, Kind
 from dsh_memsync.search.rank import look_up, rank, rarest
 from dsh_memsync.search.tables import Tables
@@ -11,19 +14,30 @@ from dsh_memsync.search.tokens import terms
 _LEAST_JACCARD = 0.45
 _MOST_HINTS = 3
 # A note that similar holds about half of any sample of the new note's terms, so a sample finds it.
-_SAMPLE = 40
-_CANDIDATES = 12
+_SAMPLE = 32
+_CANDIDATES = 10
+# Terms that fewer entries hold point at a few candidates with no ranking, if there are enough such terms.
+_RARE_BELOW, _ENOUGH_RARE = 200, 4
+
+
+def _candidates(tables: Tables, ours: set[str]) -> list[int]:
+    telling = {term for term in ours - stopwords.ENGLISH if len(term) > 1} or ours
+    sample = sorted(telling, key=lambda term: zlib.crc32(term.encode()))[:_SAMPLE]
+    holders = (tables.holders(term, _RARE_BELOW) for term in sample)
+    rare = [numbers for numbers in holders if len(numbers) < _RARE_BELOW]
+    if len(rare) < min(_ENOUGH_RARE, len(sample)):
+        return [n for n, _ in rank(tables, rarest(look_up(tables, term) for term in sample), _CANDIDATES)]
+    return [number for number, _ in Counter(itertools.chain(*rare)).most_common(_CANDIDATES)]
 
 
 def similar_notes(tables: Tables, title: str, body: str) -> list[tuple[Entry, float]]:
     """Each with the share of all their terms that both hold, the closest first."""
     ours = {*terms(title), *terms(body)}
-    sample = heapq.nsmallest(_SAMPLE, ours, key=lambda term: zlib.crc32(term.encode()))
     found = []
-    for number, _ in rank(tables, rarest(look_up(tables, term) for term in sample), _CANDIDATES):
+    for number in _candidates(tables, ours):
         their_title, _, their_body = tables.terms_of(number)
         theirs = {*their_title, *their_body}
-        share = len(ours & theirs) / len(ours | theirs)
+        share = (both := len(ours & theirs)) / (len(ours) + len(theirs) - both)
         if share >= _LEAST_JACCARD and (entry := tables.entry(number)).kind is Kind.NOTE:
             found.append((entry, share))
     return heapq.nlargest(_MOST_HINTS, found, key=lambda pair: pair[1])

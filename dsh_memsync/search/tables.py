@@ -128,6 +128,11 @@ class Tables:
         query = "SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH ? LIMIT ?)"
         return int(self._one(query, _match(term, prefix), most))
 
+    def holders(self, term: str, most: int) -> list[int]:
+        """The numbers of the entries that hold `term`, up to `most`."""
+        query = "SELECT group_concat(rowid) FROM (SELECT rowid FROM texts WHERE texts MATCH ? LIMIT ?)"
+        return list(json.loads(f"[{self._one(query, _match(term, False), most) or ''}]"))
+
     def scores(
         self, term: str, *, prefix: bool, only: Filter, among: Collection[int] | None
     ) -> list[tuple[int, float]]:

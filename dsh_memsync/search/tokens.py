@@ -15,6 +15,7 @@ _CJK += "\U00020000-\U0003134f"
 _PIECE = re.compile(rf"([{_CJK}]+)|([^\W_{_CJK}]+)")
 _IS_CJK = re.compile(f"[{_CJK}]")
 _LONGEST_WORD = 64
+_ASCII_WORD = re.compile(f"([a-z0-9]{{1,{_LONGEST_WORD}}})[a-z0-9]*")
 
 _stemmer = snowballstemmer.stemmer("english")
 _stemmer_lock = threading.Lock()
@@ -47,10 +48,13 @@ def _stem(word: str) -> str:
 
 def terms(text: str) -> list[str]:
     """One term starts at each CJK character, so a search for that prefix finds the single character."""
+    if text.isascii():  # the same terms, sooner
+        return list(map(_stem, _ASCII_WORD.findall(text.lower())))
     found = []
     for run, word in pieces(text):
         if word:
-            found.append(stem(word))
+            found.append(_stem(word[:_LONGEST_WORD]))
         else:
-            found += [*pairs(run), run[-1]]
+            found += map(operator.add, run, run[1:])
+            found.append(run[-1])
     return found

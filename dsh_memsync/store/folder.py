@@ -11,6 +11,8 @@ from pathlib import Path
 from dsh_memsync.config import Config
 
 STATE_DIR = ".memsync"
+COARSEST_TICK = 2.0
+"""FAT keeps file times to two seconds."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,17 @@ def version_of(file: Path | os.DirEntry[str]) -> str | None:
         found = file.stat(follow_symlinks=False)
     except OSError:
         return None
+    return version_in(found)
+
+
+def version_in(found: os.stat_result) -> str:
     return f"{found.st_mtime_ns} {found.st_ctime_ns} {found.st_size}"
+
+
+def is_settled(found: os.stat_result, now: float) -> bool:
+    """False while the file could change again within one tick of its disk's clock, and look the same."""
+    tick = 0.05 if found.st_mtime_ns % 10**9 else COARSEST_TICK
+    return abs(now - found.st_mtime) >= tick
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ class Folder:
         """None when no file is there. Raises OSError rather than follow a symlink or open a device."""
         at = str(self.root)
         for part in path.split("/"):
-            at = os.path.join(at, part)
+            at = f"{at}{os.sep}{part}"
             try:
                 found = os.lstat(at)
             except (FileNotFoundError, NotADirectoryError):

@@ -13,6 +13,8 @@ BOM = "\ufeff"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*：|([^\s:#<-][^:\r\n]*):")
+_SIMPLE = re.compile(r"[a-z_]+:([^\r\n]*)\n")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _BLOCK_SCALAR = re.compile(r"[|>][+-]?")
 _LIST_ITEM = re.compile(r"""\s*+("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'|[^,，、;；]*+)\s*+(?:[,，、;；]|$)""")
 
@@ -45,7 +47,7 @@ def append_lines(text: str, lines: Iterable[str], newline: str = "") -> str:
 
 
 def one_line(text: str) -> str:
-    return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split())
+    return " ".join(_CONTROL.sub(" ", text).split())
 
 
 def shorten(text: str, most: int) -> str:
@@ -72,6 +74,8 @@ class Field:
 
     @property
     def value(self) -> str:
+        if simple := _SIMPLE.fullmatch(self.raw):
+            return _unquote(simple[1].strip())
         inline, below = self._parts()
         if below and (not inline or _BLOCK_SCALAR.fullmatch(inline)):
             return _unquote(" ".join(below))
@@ -110,7 +114,10 @@ class Document:
 
     def field(self, key: str) -> Field | None:
         """The last one wins when a key is repeated, as in the plugins."""
-        return next((field for field in reversed(self.fields) if field.key == key), None)
+        for field in reversed(self.fields):
+            if field.key == key:
+                return field
+        return None
 
     def value(self, key: str) -> str:
         field = self.field(key)
@@ -179,6 +186,8 @@ def quote(value: str) -> str:
 
 def _unquote(value: str) -> str:
     """Only a value that is one whole quoted string is unquoted: `"a" or "b"` stays as it is."""
+    if not value.startswith(("'", '"')):
+        return value
     if re.fullmatch(r"'(?:[^']|'')*+'", value):
         return value[1:-1].replace("''", "'")
     if re.fullmatch(r'"(?:[^"\\]|\\.)*+"', value):

@@ -74,7 +74,8 @@ class Swapper:
         """Moves `staged`, a flushed file, to `path`, where `seen` was just read."""
         target = self._root / path
         if seen is None:
-            target.parent.mkdir(parents=True, exist_ok=True)
+            if not os.path.isdir(os.path.dirname(target)):
+                target.parent.mkdir(parents=True, exist_ok=True)
             _move_without_replacing(staged, target)
             return
         old = self._record(path, seen)

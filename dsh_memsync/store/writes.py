@@ -1,13 +1,15 @@
 """The record that a writer leaves: it wakes the loop at once and names the commit."""
 
+import json
 import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_memsync.durable import write_unflushed
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.store.state import read_record
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,15 @@ def writes_dir(folder: Folder) -> Path:
 
 
 def record_write(folder: Folder, tool: str, paths: Sequence[str], removed: Sequence[str] = ()) -> None:
-    """Call it under the write lock that covered the change."""
+    """Call it under the write lock that covered the change.
+
+    It is not flushed: without it a commit is named "edit", and many deletions are held for a decision.
+    """
     writes_dir(folder).mkdir(exist_ok=True)
-    write_record(
-        writes_dir(folder) / f"{time.time_ns()}-{os.getpid()}.json", vars(Write(tool, paths, removed))
-    )
+    record = writes_dir(folder) / f"{time.time_ns()}-{os.getpid()}.json"
+    scratch = folder.state / f"write-{os.getpid()}"
+    write_unflushed(scratch, json.dumps(vars(Write(tool, paths, removed))).encode())
+    os.replace(scratch, record)
 
 
 def pending_writes(folder: Folder) -> dict[Path, Write]:

@@ -11,7 +11,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +94,7 @@ class Checkout:
         steps = self._steps(changes, target)
         if steps or target != self._clone.head:
             plan = _Plan(self._clone.head, target, self._staged(steps))
-            rows = [astuple(step) for step in plan.steps]
+            rows = [list(vars(step).values()) for step in plan.steps]
             write_record(self._plan_file, {"start": plan.start, "target": target, "steps": rows})
             self._carry_out(plan, changes)
             self._plan_file.unlink()
@@ -134,6 +134,7 @@ class Checkout:
     def _staged(self, steps: list[_Step]) -> list[_Step]:
         self._stage.mkdir(exist_ok=True)
         writes = [step for step in steps if step.new and not step.refusal]
+        self._clone.pulse.arriving(len(writes))
         incoming = self._clone.history.stream([step.new for step in writes if step.new])
         transcripts = set()
         for step, data in zip(self._counted(writes, "Reading"), incoming, strict=True):
@@ -167,7 +168,7 @@ class Checkout:
             with self._deferring([step], left):
                 self._swap(step, found[step.path])
         self._fold([step for step in steps if identity(step.path) in edited], plan, left)
-        flush_folders({(self._folder.root / step.path).parent for step in steps})
+        flush_folders(self._folder.root / top for top in {step.path.rpartition("/")[0] for step in steps})
 
         if stuck := [path for path in left if path not in earlier and left[path].reason != _EXCLUDED]:
             log.warning("Could not write %s. Run `dsh-memsync status`.", name_some(stuck))

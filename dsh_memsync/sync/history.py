@@ -97,7 +97,9 @@ class History:
         """Each object's bytes in turn, with one process for many."""
         for start in range(0, len(oids), _BATCH):
             batch = oids[start : start + _BATCH]
-            out = self._git.run("cat-file", "--batch", stdin=(f"{oid}\n".encode() for oid in batch)).out
+            out = self._git.run(
+                "cat-file", "--batch", "--buffer", stdin=(f"{oid}\n".encode() for oid in batch)
+            ).out
             at = 0
             for oid in batch:
                 end = out.index(b"\n", at)

@@ -10,5 +10,8 @@ class Pulse:
     def waiting(self) -> None:
         """The cycle waits for the remote or for another process. Raise here to give up."""
 
+    def arriving(self, files: int) -> None:
+        """A pull is about to write that many files."""
+
     def progress(self, text: str) -> None:
         """One line about a long step."""

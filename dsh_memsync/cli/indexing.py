@@ -1,0 +1,74 @@
+"""Builds the search index for `init`: when there is much, in a second process, as the files arrive."""
+
+import contextlib
+import functools
+import os
+import pickle
+import subprocess
+import sys
+import threading
+
+from dsh_memsync.cli.terminal import Progress
+from dsh_memsync.config import Config
+from dsh_memsync.search.index import Index
+from dsh_memsync.search.tables import Tables
+from dsh_memsync.store.folder import Folder
+
+_WORTH_A_PROCESS = 1000
+
+
+class Indexing(Progress):
+    """Give it to a cycle, and call `finish` afterwards."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(quiet_seconds=0)
+        self._config = config
+        self._second: subprocess.Popen[bytes] | None = None
+        self._relay = threading.Thread(target=self._show_its_progress, daemon=True)
+        self._is_last_step = False
+
+    def arriving(self, files: int) -> None:
+        if files >= _WORTH_A_PROCESS and not self._second:
+            command, pipe = [sys.executable, "-P", "-X", "utf8", "-m", __name__], subprocess.PIPE
+            self._second = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            assert self._second.stdin is not None
+            self._second.stdin.write(pickle.dumps(self._config))
+            self._relay.start()
+
+    def _show_its_progress(self) -> None:
+        assert self._second is not None
+        for line in self._second.stdout or ():
+            if self._is_last_step:
+                self.progress(os.fsdecode(line).rstrip())
+
+    def finish(self) -> None:
+        """If the second process failed, this one does the work, and so meets the reason."""
+        self._is_last_step = True
+        if self._second and self._second.stdin:
+            self._second.stdin.close()
+            self._relay.join()
+            if self._second.wait() == 0:
+                return
+        with contextlib.closing(Index(Folder(self._config), self.progress, follows=False)) as index:
+            index.ask(Tables.searchable)
+
+    def __exit__(self, *details: object) -> None:
+        if self._second:
+            with self._second:
+                self._second.kill()  # after a failure; the next search goes on from the last batch
+                self._relay.join()
+        super().__exit__(*details)
+
+
+def _index_until_input_ends() -> None:
+    folder = Folder(pickle.load(sys.stdin.buffer))
+    (waiting := threading.Thread(target=os.read, args=(0, 1), daemon=True)).start()
+    with contextlib.closing(Index(folder, functools.partial(print, flush=True), follows=True)) as index:
+        while waiting.is_alive():
+            index.ask(Tables.searchable)
+            waiting.join(0.05)
+        index.ask(Tables.searchable)
+
+
+if __name__ == "__main__":
+    _index_until_input_ends()
