@@ -6,7 +6,7 @@ import shutil
 import stat
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 # Past this many files, one flush of the whole disk is quicker than a flush per file.
@@ -44,14 +44,14 @@ def append_to_file(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def write_unflushed(path: Path, data: bytes, mode: int | None = None) -> None:
+def write_unflushed(path: Path | str, data: bytes, mode: int | None = None) -> None:
     """Writes a scratch file. Call `flush` before anything relies on it."""
     permissions = 0o666 if mode is None else mode | stat.S_IWUSR
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, permissions)) as file:
         file.write(data)
 
 
-def flush(paths: list[Path]) -> None:
+def flush(paths: Sequence[Path | str]) -> None:
     if len(paths) > _FLUSH_ALL_ABOVE and sys.platform == "linux":
         os.sync()
         return

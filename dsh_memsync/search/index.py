@@ -1,23 +1,19 @@
 """Keeps the search index in step with the folder. It is a cache: a damaged or deleted one is built again."""
 
 import contextlib
-import hashlib
-import os
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from dsh_memsync.errors import disk_trouble
 from dsh_memsync.search.changes import Changes
-from dsh_memsync.search.entries import FOLDERS, Entry, kind_of, read_entries
+from dsh_memsync.search.entries import FOLDERS, kind_of
+from dsh_memsync.search.reading import Reading, read_ahead, read_now
 from dsh_memsync.search.tables import FILE_NAME, Tables
-from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import is_damage
-from dsh_memsync.store.dates import format_date
-from dsh_memsync.store.folder import Folder, is_settled, version_in, version_of
+from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.presence import is_gone, make_state
 from dsh_memsync.store.scope import NOTEBOOK
 
@@ -132,23 +128,15 @@ class Index:
                     yield path, version
 
     def _refresh(self, tables: Tables, paths: list[str]) -> None:
-        for start in range(0, len(paths), _BATCH):
-            self._progress(f"Indexing for search: {start} of {len(paths)} files")
-            # Files are read inside the transaction, or a slower process could store an older text last.
-            with tables.transaction(writes=True):
-                for path in paths[start : start + _BATCH]:
-                    tables.store(path, *self._read(path))
-
-    def _read(self, path: str) -> tuple[str | None, list[tuple[Entry, str, bytes]]]:
-        """A file that cannot be read counts as gone. `status` names it."""
-        now = time.time()
-        try:
-            file = os.lstat(f"{self._folder.root}/{path}")
-            data = b"" if inbox.is_transcript_in(self._folder, path) else self._folder.read_bytes(path)
-        except OSError:
-            return None, []
-        found = read_entries(path, data or b"", format_date(datetime.fromtimestamp(file.st_mtime, UTC)))
-        digests = [
-            (entry, body, hashlib.sha256(repr((entry, body)).encode()).digest()) for entry, body in found
-        ]
-        return version_in(file) if is_settled(file, now) else "", digests
+        ahead: Future[dict[str, Reading]] | None = None
+        with ThreadPoolExecutor(1) as reader:
+            for start in range(0, len(paths), _BATCH):
+                self._progress(f"Indexing for search: {start} of {len(paths)} files")
+                ready = ahead.result() if ahead else {}
+                # Files are checked inside the transaction, or a slower process could store old text last.
+                with tables.transaction(writes=True):
+                    for path in paths[start : start + _BATCH]:
+                        tables.store(path, read_now(self._folder, path, ready.get(path)))
+                    # SQLite does most of its work as the transaction ends, and lets Python run meanwhile.
+                    if following := paths[start + _BATCH : start + 2 * _BATCH]:
+                        ahead = reader.submit(read_ahead, self._folder, following)

@@ -1,17 +1,18 @@
 """The SQLite side of the search index: what is stored, and the questions that it answers."""
 
 import contextlib
+import itertools
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dsh_memsync.search.entries import Entry, Kind
 from dsh_memsync.search.passages import Fields
-from dsh_memsync.search.tokens import terms
+from dsh_memsync.search.reading import Found, Reading
 from dsh_memsync.spelling import fold
 
 # Raise the number when the tables, the terms or the reading of a file change.
@@ -36,6 +37,7 @@ _TABLES = """
 """
 _COLUMNS = "id, kind, path, title, tags, created, updated, size"
 _WEIGHTS = "3, 2, 1"  # title, tags, body
+_MOST_ROWS_WAITING, _MOST_CHARACTERS_WAITING = 1000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Tables:
     def __init__(self, file: Path | str) -> None:
         self._database = sqlite3.connect(file, timeout=600, isolation_level=None, check_same_thread=False)
         self._sql = self._database.execute
+        self._texts: list[tuple[object, ...]] = []
+        self._waiting = 0
         try:
             self._database.executescript(_TABLES)
         except sqlite3.Error:
@@ -73,19 +77,21 @@ class Tables:
     @contextlib.contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:
         self._sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        self._texts, self._waiting = [], 0
         with self._database:
             yield
+            self._insert_texts()
 
     def versions(self) -> dict[str, str]:
         return {os.fsdecode(path): version for path, version in self._sql("SELECT path, version FROM files")}
 
-    def store(self, path: str, version: str | None, found: Iterable[tuple[Entry, str, bytes]]) -> None:
-        """Replaces a file's entries, each given with its body and a digest. No version: the file is gone."""
-        key = os.fsencode(path)
+    def store(self, path: str, reading: Reading) -> None:
+        """Replaces a file's entries. At most once for a path in a transaction."""
+        key, version = os.fsencode(path), reading.version
         old = dict(self._sql("SELECT digest, number FROM entries WHERE path = ?", (key,)))
-        for entry, body, digest in found:
-            if old.pop(digest, None) is None:
-                self._add(entry, body, digest)
+        for found in reading.found:
+            if old.pop(found.digest, None) is None:
+                self._add(found)
         for number in old.values():
             for table, column in (("entries", "number"), ("tags", "number"), ("texts", "rowid")):
                 self._sql(f"DELETE FROM {table} WHERE {column} = ?", (number,))
@@ -94,16 +100,27 @@ class Tables:
         else:
             self._sql("REPLACE INTO files VALUES (?, ?)", (key, version))
 
-    def _add(self, entry: Entry, body: str, digest: bytes) -> None:
+    def _add(self, found: Found) -> None:
+        entry = found.entry
         row = vars(entry) | {"path": os.fsencode(entry.path), "tags": json.dumps(entry.tags)}
-        values = (*row.values(), digest, fold(entry.id), fold(entry.title))
+        values = (*row.values(), found.digest, fold(entry.id), fold(entry.title))
         number = self._sql(f"INSERT INTO entries VALUES (NULL{', ?' * len(values)})", values).lastrowid
         for tag in entry.tags:
             self._sql("REPLACE INTO tags VALUES (?, ?)", (number, _tag_key(tag)))
-        if entry.kind is not Kind.ARCHIVED:
-            fields = ("" if entry.kind is Kind.LINE else entry.title, " ".join(entry.tags), body)
-            texts = [" ".join(terms(field)) for field in fields]
-            self._sql("INSERT INTO texts (rowid, title, tags, body) VALUES (?, ?, ?, ?)", (number, *texts))
+        if found.texts:
+            self._texts.append((number, *found.texts))
+            self._waiting += len(found.texts[-1])
+            if len(self._texts) >= _MOST_ROWS_WAITING or self._waiting > _MOST_CHARACTERS_WAITING:
+                self._insert_texts()
+
+    def _insert_texts(self) -> None:
+        """In one statement, since each one must win Python's lock back from a thread that reads ahead."""
+        rows, self._texts, self._waiting = self._texts, [], 0
+        if rows:
+            marks = ", ".join(["(?, ?, ?, ?)"] * len(rows))
+            self._sql(
+                f"INSERT INTO texts (rowid, title, tags, body) VALUES {marks}", [*itertools.chain(*rows)]
+            )
 
     def _one(self, query: str, *values: object) -> Any:
         return self._sql(query, values).fetchone()[0]

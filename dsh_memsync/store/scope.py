@@ -35,6 +35,8 @@ _NEVER_NAME = re.compile("|".join(map(fnmatch.translate, (*_LITTER, *_UNSAFE))),
 _NEVER_PLACE = re.compile(
     rf"(?:{'|'.join(map(re.escape, PRIVATE_FOLDERS))})(?:/|$)|inbox/\.processing-", re.IGNORECASE
 )
+# Most paths are like this, and none of the rules can match one.
+_PLAIN_NOTE = re.compile(r"notes/[\w-]+\.md")
 
 NEVER_PATTERNS = (*(f"/{name}" for name in PRIVATE_FOLDERS), "/inbox/.processing-*", *_LITTER)
 """The same rules in .gitignore's language."""
@@ -50,6 +52,8 @@ class Scope(enum.Enum):
 
 
 def is_never(path: str) -> bool:
+    if _PLAIN_NOTE.fullmatch(path):
+        return False
     plain = _DISGUISE.sub("", path.replace("\\", "/"))
     return bool(_NEVER_PLACE.match(plain)) or any(map(_NEVER_NAME.match, plain.split("/")))
 

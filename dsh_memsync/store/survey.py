@@ -82,5 +82,5 @@ def _load(folder: Folder, paths: list[str]) -> Iterator[Loaded]:
     for path in paths:
         with contextlib.suppress(OSError):
             if not is_never(path) and (data := folder.read_bytes(path)) is not None:
-                modified = datetime.fromtimestamp((folder.root / path).stat().st_mtime, UTC)
+                modified = datetime.fromtimestamp(os.stat(f"{folder.root}/{path}").st_mtime, UTC)
                 yield Loaded(path, data, format_date(modified))

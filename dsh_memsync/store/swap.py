@@ -70,15 +70,12 @@ class Swapper:
             flush([staged])
             self.put(path, staged, seen)
 
-    def put(self, path: str, staged: Path, seen: bytes | None) -> None:
+    def put(self, path: str, staged: Path | str, seen: bytes | None) -> None:
         """Moves `staged`, a flushed file, to `path`, where `seen` was just read."""
-        target = self._root / path
         if seen is None:
-            if not os.path.isdir(os.path.dirname(target)):
-                target.parent.mkdir(parents=True, exist_ok=True)
-            _move_without_replacing(staged, target)
+            _move_without_replacing(staged, f"{self._root}{os.sep}{path}")
             return
-        old = self._record(path, seen)
+        target, old = self._root / path, self._record(path, seen)
         if not _link(target, old) and sys.platform != "win32":
             # Windows refuses to replace an open file, ours or anyone's, so no write can be late there.
             self._open.append(_OpenCopy(path, seen, target.open("rb", buffering=0), time.monotonic()))
@@ -135,7 +132,7 @@ class Swapper:
                 record.unlink()
 
 
-def _link(source: Path, link: Path) -> bool:
+def _link(source: Path | str, link: Path | str) -> bool:
     """False where hard links do not exist."""
     try:
         os.link(source, link)
@@ -146,11 +143,13 @@ def _link(source: Path, link: Path) -> bool:
     return True
 
 
-def _move_without_replacing(staged: Path, target: Path) -> None:
+def _move_without_replacing(staged: Path | str, target: str) -> None:
+    if not os.path.isdir(parent := os.path.dirname(target)):
+        os.makedirs(parent, exist_ok=True)
     if _link(staged, target):
-        staged.unlink()
+        os.unlink(staged)
     elif os.path.lexists(target):
-        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
     else:
         os.replace(staged, target)
 

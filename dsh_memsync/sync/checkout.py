@@ -31,7 +31,7 @@ from dsh_memsync.sync.objects import EXECUTABLE, Change, Entry, holds
 
 log = logging.getLogger(__name__)
 
-_PROGRESS_EVERY = 500
+_MANY = _PROGRESS_EVERY = 500
 _EXCLUDED = "it is excluded"
 
 
@@ -128,8 +128,9 @@ class Checkout:
             found |= crowded_out(arriving, self._clone.history.files(target).keys() - absent)
         return illegal_here(arriving) | found
 
-    def _file(self, step: _Step) -> Path:
-        return self._stage / str(step.number)
+    def _file(self, step: _Step) -> str:
+        """Not a Path: a first pull would spend much of its time making those."""
+        return f"{self._stage}{os.sep}{step.number}"
 
     def _staged(self, steps: list[_Step]) -> list[_Step]:
         self._stage.mkdir(exist_ok=True)
@@ -176,11 +177,13 @@ class Checkout:
         write_deferred(self._clone, {path: d for path, d in earlier.items() if path not in planned} | left)
         self._clone.index_from_history(changes)
         self._clone.move_branch(plan.target)
+        if len(steps) > _MANY:
+            self._clone.refresh_index()
 
     def _remaining(self, steps: Sequence[_Step]) -> tuple[list[_Step], set[str]]:
         """The steps to take, and the new names under which this disk still shows an old name's file."""
         key = name_key if self._folder.ignores_case else str
-        waiting = [step for step in steps if step.new and self._file(step).exists()]
+        waiting = [step for step in steps if step.new and os.path.exists(self._file(step))]
         # After a kill, what such a disk shows under an old name may be the new file already.
         done = {key(step.path) for step in steps if step.new} - {key(step.path) for step in waiting}
         deletions = [step for step in steps if step.old and not step.new and key(step.path) not in done]
@@ -219,7 +222,7 @@ class Checkout:
             with contextlib.suppress(OSError):  # FAT has no permissions
                 os.chmod(self._folder.root / step.path if arrived else self._file(step), mode)
         if arrived:
-            self._file(step).unlink()
+            os.unlink(self._file(step))
         else:
             self._swapper.put(step.path, self._file(step), found.data if found else None)
 
@@ -239,11 +242,11 @@ class Checkout:
             with self._deferring(group, left):
                 base = {path: stored[oid] for path in twins(name) if (oid := oids[path])}
                 theirs = {path: data for path, data in base.items() if all(s.path != path for s in group)}
-                theirs |= {step.path: self._file(step).read_bytes() for step in group if step.new}
+                theirs |= {step.path: Path(self._file(step)).read_bytes() for step in group if step.new}
                 ours = read_files(self._folder, twins(name))
                 fold_into(self._folder, self._swapper, base, ours, theirs, ours)
                 for step in group:
-                    self._file(step).unlink(missing_ok=True)
+                    Path(self._file(step)).unlink(missing_ok=True)
 
 
 def _is_edited(step: _Step, found: Content | None) -> bool:

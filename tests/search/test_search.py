@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 
@@ -5,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dsh_memsync.search.index import Index
+from dsh_memsync.search import index, reading
 from tests.fleet import ids_in, note
 
 
@@ -122,12 +123,29 @@ def test_a_running_process_follows_edits_by_hand_and_pulls(pair, monkeypatch, ha
 def test_only_a_changed_file_is_read_again(laptop, monkeypatch):
     for number in range(20):
         laptop.write(f"notes/{number}.md", "text")
-    memory, read, real = laptop.open(), [], Index._read
+    memory, read, real = laptop.open(), [], reading.read_file
     memory.call("memory_search", query="text")
-    monkeypatch.setattr(Index, "_read", lambda index, path: read.append(path) or real(index, path))
+    monkeypatch.setattr(reading, "read_file", lambda folder, path: read.append(path) or real(folder, path))
     laptop.append("notes/7.md", " more")
     assert ids_in(memory.call("memory_search", query="more")) == ["7"]
     assert read == ["notes/7.md"]
+
+
+def test_a_file_that_changes_after_it_was_read_ahead_is_read_again(laptop, monkeypatch):
+    for name in "abcde":
+        laptop.write(f"notes/{name}.md", "apple")
+        os.utime(laptop.dir / f"notes/{name}.md", (1e9, 1e9))
+
+    def read_and_then_edit(folder, paths):
+        ready = reading.read_ahead(folder, paths)
+        if "notes/c.md" in ready:
+            laptop.write("notes/c.md", "melon")
+            laptop.delete("notes/d.md")
+        return ready
+
+    monkeypatch.setattr(index, "_BATCH", 2)
+    monkeypatch.setattr(index, "read_ahead", read_and_then_edit)
+    assert sorted(laptop.search("apple")) == ["a", "b", "e"]
 
 
 @pytest.mark.parametrize("damage", ["delete", "overwrite", "truncate"])

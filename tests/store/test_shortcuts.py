@@ -1,0 +1,45 @@
+"""Each quick way for common input gives what the general way gives."""
+
+import re
+from unittest import mock
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from dsh_memsync.search.tokens import terms
+from dsh_memsync.store import dates, header, scope
+
+
+def agrees(module, shortcut, work):
+    quick = work()
+    with mock.patch.object(module, shortcut, re.compile("(?!)")):
+        return work() == quick
+
+
+def joined(*pieces):
+    return st.lists(st.sampled_from(pieces), max_size=5).map("".join)
+
+
+@given(joined("a", "中", "-", "_", ".", "/", "#", "~", ".tmp-", ".git", "git~1", "\u200c", "\\", " "))
+@example("a.tmp-1")
+@example(".#a")
+def test_which_notes_never_sync(name):
+    assert agrees(scope, "_PLAIN_NOTE", lambda: scope.is_never(f"notes/{name}.md"))
+
+
+@given(st.integers(0, 13), st.integers(0, 32), st.integers(0, 25), st.integers(58, 60))
+@example(2, 29, 0, 59)
+def test_dates(month, day, hour, second):
+    text = f"2026-{month:02}-{day:02}T{hour:02}:00:{second}.123Z"
+    assert agrees(dates, "_SURELY_NORMAL", lambda: dates.normal_date(text))
+
+
+@given(joined("a", " ", "'", '"', ":", "：", "|", ">", "\n", "\r\n", "\n  b", "\n- b", "\u2028", "#"))
+def test_header_values(value):
+    document = header.parse(f"---\ntitle:{value}\n---\n")
+    assert agrees(header, "_SIMPLE", lambda: document.value("title"))
+
+
+@given(joined("Running", "x" * 70, "_", "'s", " ", "9", "-", "\x00", "BOUGHT", "."))
+def test_terms_of_ascii_text(text):
+    assert [*terms(text), "猫"] == terms(f"{text} 猫")
