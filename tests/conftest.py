@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.endpoint import API_KEY, Endpoint
-from tests.fleet import Fleet
+from tests.fleet import PROJECT, Fleet, need
 from tests.server import GitServer
 
 settings.register_profile(
@@ -43,6 +43,13 @@ def fleet(tmp_path):
     for memory in built.memories:
         memory.close()
     built.stop_daemons()
+
+
+@pytest.fixture
+def new_git(tmp_path, monkeypatch):
+    """A git that has reftables: the one that install-tools.sh has fetched, or else the machine's."""
+    monkeypatch.setenv("PATH", f"{PROJECT}/.venv/new-git/bin", prepend=os.pathsep)
+    need("git", "init", "--bare", "--ref-format=reftable", tmp_path / "probe.git")
 
 
 @pytest.fixture

@@ -19,4 +19,9 @@ else
     echo "Some tests will be skipped. On Debian or Ubuntu, run: sudo apt-get install$missing"
 fi
 
+# The tests of reftables need git 2.48.
+if [ ! -d .venv/new-git ] && command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$PWD/.venv/new-git" -c conda-forge 'git>=2.48'
+fi
+
 command -v chromium >/dev/null || "$1" install --no-shell chromium || echo "The page's tests need Chromium."

@@ -78,7 +78,7 @@ class Clone:
             raise self.git.failure("for-each-ref", listing)
         pairs = (os.fsdecode(line).split(" ", 1) for line in listing.out.splitlines())
         self._refs = {name: oid for oid, name in pairs}
-        self._head_file = version_of(self.git_dir / "HEAD")
+        self._head_seen = self._head_mark()
         current = self.git.run("symbolic-ref", "-q", "HEAD", check=False).out
         self.branch = os.fsdecode(current.strip()).removeprefix("refs/heads/")
         settings = self.git.run("config", "--local", "-z", "--list").out.split(b"\0")
@@ -86,6 +86,12 @@ class Clone:
         self.origin = values.get("remote.origin.url")
         self.trusts_modes = values.get("core.filemode") != "false"
         self._shared = read_shared(self.git_dir)
+
+    def _head_mark(self) -> str | bytes | None:
+        """Differs after a checkout. Where refs are in a reftable, the file HEAD never changes."""
+        if (self.git_dir / "reftable").is_dir():
+            return self.git.run("symbolic-ref", "-q", "HEAD", check=False).out
+        return version_of(self.git_dir / "HEAD")
 
     def record(self, name: str) -> Path:
         """A file for what, unlike everything in `.memsync/`, cannot be worked out again."""
@@ -143,7 +149,7 @@ class Clone:
             raise unfinished(
                 f"A git {name} is half done in {root}", f"Finish it, or run `git {name} --abort` there"
             )
-        if version_of(self.git_dir / "HEAD") != self._head_file:
+        if self._head_mark() != self._head_seen:
             raise PausedError(f"Something else was checked out in {root} during the sync. Run it again.")
         switch = f"Run `git switch {shell_word(wanted) if wanted else '-'}` there"
         if not self.branch:
@@ -194,7 +200,7 @@ class Clone:
     def switch_to(self, name: str) -> None:
         """Changes no file."""
         self.git.run("symbolic-ref", "HEAD", f"refs/heads/{name}", locks=self.locks_for("HEAD"))
-        self.branch, self._head_file = name, version_of(self.git_dir / "HEAD")
+        self.branch, self._head_seen = name, self._head_mark()
 
     def rename_branch(self, name: str) -> None:
         old, new, head = f"refs/heads/{self.branch}", f"refs/heads/{name}", self.head
@@ -231,6 +237,10 @@ class Clone:
         if changes:
             ordered = sorted(changes, key=lambda change: change.new is not None)
             self._update_index(("--index-info",), map(_index_line, ordered))
+
+    def refresh_index(self) -> None:
+        """Has git note which files are as committed. It reads many files sooner than the next scan would."""
+        self.git.run("update-index", "-q", "--refresh", locks=[self.git_dir / "index.lock"], check=False)
 
     def rebuild_index(self) -> None:
         (self.git_dir / "index").unlink(missing_ok=True)

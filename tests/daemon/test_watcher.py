@@ -1,8 +1,6 @@
 import contextlib
 import queue
 
-import pytest
-
 from dsh_memsync.daemon import watcher
 from dsh_memsync.store.folder import Folder
 from tests.fleet import git
@@ -60,11 +58,9 @@ def test_a_new_top_folder_is_noticed_without_an_event(pair):
         assert watching.is_stale
 
 
-def test_a_push_to_a_remote_that_keeps_its_refs_in_a_reftable_is_heard(fleet):
+def test_a_push_to_a_remote_that_keeps_its_refs_in_a_reftable_is_heard(fleet, new_git):
     remote = fleet.root / "reftable.git"
-    git(fleet.root, "init", "--bare", "--ref-format=reftable", remote, check=False)
-    if not remote.exists():
-        pytest.skip("git has reftables from 2.45")
+    git(fleet.root, "init", "--bare", "--ref-format=reftable", remote)
     laptop, desktop = (fleet.device(name, remote=str(remote)) for name in ("laptop", "desktop"))
     with watched(laptop, remote) as (watching, hints):
         desktop.write("notes/a.md", "a\n")

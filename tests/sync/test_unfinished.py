@@ -112,8 +112,12 @@ def test_a_detached_head_or_another_branch_pauses_and_doctor_fix_goes_back(fleet
     assert laptop.git("show", f"{keeper}:notes/there.md") == "committed there"
 
 
-def test_a_checkout_that_begins_during_a_cycle_is_not_committed_as_edits(pair):
+@pytest.mark.parametrize("refs", ["files", "reftable"])
+def test_a_checkout_that_begins_during_a_cycle_is_not_committed_as_edits(pair, refs, request):
     laptop, _ = pair
+    if refs == "reftable":
+        request.getfixturevalue("new_git")
+        laptop.git("refs", "migrate", "--ref-format=reftable")
     before = laptop.head
     checkout = f"git -C {laptop.dir} checkout --detach HEAD~2"
     laptop.configure(gitBin=laptop.git_that_first_runs("ls-files", checkout))
