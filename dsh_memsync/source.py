@@ -15,7 +15,8 @@ class Source:
 
     @classmethod
     def locate(cls, home: Path | None = None, file: Path | None = None, dir: Path | None = None) -> "Source":
-        home = absolute(home or os.environ.get("DSH_HOME") or "~/.dsh")
+        named = os.environ.get("DSH_HOME", "")
+        home = absolute(home or (named if named.strip() else "~/.dsh"))  # to DSH, blank is unset
         return cls(home, absolute(file or home / "memsync" / "config.yml"), absolute(dir) if dir else None)
 
     @property

@@ -27,7 +27,7 @@ def _why_it_cannot_start(command: Sequence[str]) -> str | None:
         return f"its Python, {command[0]}, has moved"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     try:
-        words = [command[0], "-P", "-c", "import dsh_memsync.cli"]
+        words = [command[0], "-P", "-c", "import dsh_memsync.cli.connect"]
         subprocess.run(
             words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True
         )

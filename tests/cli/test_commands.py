@@ -1,8 +1,10 @@
+import contextlib
 import json
 
 import pytest
 
 from dsh_memsync import __version__
+from dsh_memsync.search.tables import FILE_NAME, Tables
 
 STATUS_KEYS = (
     "state role device dir remote branch ahead behind lastSync lastError daemon inbox conflicts held"
@@ -21,6 +23,23 @@ def test_init_creates_a_bare_remote_explains_itself_and_is_safe_to_repeat(fleet)
     assert "Created" not in phone.run("init", remote).stdout
     assert phone.source.file.read_bytes() == before
     assert [phone.status()[key] for key in ("role", "device", "state")] == ["child", "no", "synced"]
+
+
+def test_init_from_a_full_remote_shows_progress_and_leaves_every_note_indexed(fleet):
+    plain, phone = fleet.plain_clone(), fleet.blank("phone")
+    for number in range(1200):
+        plain.write(f"notes/{number}.md", f"word{number}")
+    plain.push()
+    assert "Receiving objects" in phone.run("init", str(fleet.remote), "--role", "child").stderr
+    with contextlib.closing(Tables(phone.dir / ".memsync" / FILE_NAME)) as tables:
+        assert tables.searchable() == 1200
+    assert (phone.search("word1199"), phone.git("status", "--porcelain")) == (["1199"], "")
+
+
+def test_a_blank_dsh_home_counts_as_unset_as_in_dsh(fleet):
+    home = fleet.root / "user"
+    fleet.blank("a").run("init", env={"DSH_HOME": " ", "HOME": str(home)})
+    assert (home / ".dsh/memory").is_dir()
 
 
 @pytest.mark.parametrize(
