@@ -43,7 +43,7 @@ class Peers:
             return {}
         seconds = time.monotonic() - began
         self.remarks.append(f"{name} loaded {size:,} notes in {seconds:.0f} s.")
-        if size >= report.GOAL_SIZE and seconds > LOAD_SECONDS / 5:
+        if 10 * seconds > 1.5 * LOAD_SECONDS:  # ten times as many have no chance
             self._too_slow[name] = f"it took {seconds:.0f} s to load {size:,}"
         return {name: peer}
 

@@ -14,4 +14,6 @@ fi
 if [ ! -x .bench/basic-memory/bin/basic-memory ]; then
     "$python" -m venv .bench/basic-memory
     .bench/basic-memory/bin/pip install --quiet --disable-pip-version-check basic-memory || true
+    # Without these it searches by keyword alone, as dsh-memsync does, and has no model to download.
+    .bench/basic-memory/bin/pip uninstall --quiet --yes sqlite-vec fastembed
 fi

@@ -57,15 +57,25 @@ def figures_table(by_size: Mapping[int, Figures]) -> str:
     return _table(["measure", "of", *(f"{size:,} notes" for size in by_size)], *rows)
 
 
+def _beside(goal: Goal, by_size: Mapping[int, Figures]) -> tuple[float | None, str]:
+    """A peer that cannot load as many notes is taken at its largest size, which favours it."""
+    if goal.beside is None:
+        return 0, ""
+    for size in sorted((size for size in by_size if size <= GOAL_SIZE), reverse=True):
+        if (value := by_size[size].get((goal.measure, goal.beside))) is not None:
+            return value, "" if size == GOAL_SIZE else f" at {size:,}"
+    return None, ""
+
+
 def verdicts(by_size: Mapping[int, Figures]) -> Iterator[list[str]]:
     """Each row ends in holds, MISSED or not run."""
     figures = by_size.get(GOAL_SIZE, {})
     for goal in GOALS:
         ours = figures.get((goal.measure, goal.who))
-        theirs = figures.get((goal.measure, goal.beside)) if goal.beside else 0
+        theirs, remark = _beside(goal, by_size)
         limit = None if ours is None or theirs is None else goal.times * theirs + goal.plus
         verdict = "not run" if limit is None else "holds" if ours <= limit else "MISSED"
-        yield [goal.measure, goal.who, _number(ours), str(goal), _number(limit), verdict]
+        yield [goal.measure, goal.who, _number(ours), f"{goal}{remark}", _number(limit), verdict]
     growth = {
         key: value / figures[key]
         for key, value in by_size.get(LARGEST_SIZE, {}).items()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from benchmarks.speed.processes import LOAD_SECONDS, OURS, run, started
 
-# All that differs from the defaults: nothing may leave this machine. Semantic search would fetch a model.
+# All that differs from the defaults: nothing may leave this machine. See install.sh too.
 BASIC_MEMORY_SETTINGS = {
-    "BASIC_MEMORY_SEMANTIC_SEARCH_ENABLED": "false",
+    "BASIC_MEMORY_DEFAULT_SEARCH_TYPE": "text",
     "BASIC_MEMORY_AUTO_UPDATE": "false",
     "BASIC_MEMORY_NO_PROMOS": "1",
     "BASIC_MEMORY_FORCE_LOCAL": "1",
@@ -78,7 +78,11 @@ def our_server(home: Path, kind: type[Bridge]) -> Iterator[Bridge]:
 @contextlib.contextmanager
 def basic_memory(root: Path, seed: Path) -> Iterator[Bridge]:
     shutil.copytree(seed, root / "memory")
-    settings = {"HOME": root, "BASIC_MEMORY_HOME": root / "memory", **BASIC_MEMORY_SETTINGS}
+    settings = {
+        "BASIC_MEMORY_CONFIG_DIR": root / "state",
+        "BASIC_MEMORY_HOME": root / "memory",
+        **BASIC_MEMORY_SETTINGS,
+    }
     run("basic-memory", "reindex", "--search", timeout=LOAD_SECONDS, **settings)
     with started("basic-memory", "mcp", log=root / "log", talks=True, **settings) as process:
         yield BasicMemory(process)
