@@ -51,7 +51,7 @@ def reindex(as_json: bool) -> None:
         if not folder.root.is_dir():
             raise UsageError(f"{folder.root} does not exist. Run `dsh-memsync init`, or check --dir.")
         with write_lock(folder):
-            found = heal_index(folder, afresh=True)
+            found = heal_index(folder, access.pulse.progress, afresh=True)
         access.index.rebuild()
     if as_json:
         say_json({"notes": found.listed, "rebuilt": found.rebuilt})

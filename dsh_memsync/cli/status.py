@@ -1,5 +1,6 @@
 """`status`."""
 
+import gc
 import sys
 
 import click
@@ -18,6 +19,7 @@ def status(as_json: bool) -> None:
 
     It makes no network call, and exits 3 when you must decide something.
     """
+    gc.freeze()  # spares the collection at exit a walk through every module
     source = current_source()
     answer = posted_answer(source) or _worked_out(source)
     if as_json:

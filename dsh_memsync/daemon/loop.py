@@ -8,6 +8,7 @@ import time
 from dsh_memsync.config import Source
 from dsh_memsync.daemon.control import Control, OutOfTime, on_stop_signals
 from dsh_memsync.daemon.curator import Curator
+from dsh_memsync.daemon.heap import trim_heap
 from dsh_memsync.daemon.herald import Herald
 from dsh_memsync.daemon.log import logging_to
 from dsh_memsync.daemon.notify import Notifier
@@ -140,6 +141,7 @@ class Loop:
             self._herald.after_work(time.monotonic())
         elif time.monotonic() >= self._herald.due:
             self._herald.post(self._folder)
+            trim_heap()
 
     def _watch(self) -> None:
         before = self._watcher.problem

@@ -118,8 +118,10 @@ class Index:
                     self._changes = Changes(self._folder)
             known = tables.versions()
             changed = {path for path, version in self._versions() if known.pop(path, None) != version}
-            changed |= known.keys()
-        return sorted(filter(kind_of, changed))
+            return sorted(filter(kind_of, changed | known.keys()))
+        # Another process may have taken them in already.
+        now = {path: version_of(self._folder.root / path) for path in filter(kind_of, changed)}
+        return sorted(path for path in now if now[path] != tables.version(path))
 
     def _versions(self) -> Iterator[tuple[str, str]]:
         for top in ("", *FOLDERS):

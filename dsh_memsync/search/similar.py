@@ -17,14 +17,14 @@ _MOST_HINTS = 3
 _SAMPLE = 32
 _CANDIDATES = 10
 # Terms that fewer entries hold point at a few candidates with no ranking, if there are enough such terms.
-_RARE_BELOW, _ENOUGH_RARE = 200, 4
+_RARE_BELOW, _ENOUGH_RARE, _MOST_RARE = 200, 4, 12
 
 
 def _candidates(tables: Tables, ours: set[str]) -> list[int]:
     telling = {term for term in ours - stopwords.ENGLISH if len(term) > 1} or ours
     sample = sorted(telling, key=lambda term: zlib.crc32(term.encode()))[:_SAMPLE]
     holders = (tables.holders(term, _RARE_BELOW) for term in sample)
-    rare = [numbers for numbers in holders if len(numbers) < _RARE_BELOW]
+    rare = list(itertools.islice((numbers for numbers in holders if len(numbers) < _RARE_BELOW), _MOST_RARE))
     if len(rare) < min(_ENOUGH_RARE, len(sample)):
         return [n for n, _ in rank(tables, rarest(look_up(tables, term) for term in sample), _CANDIDATES)]
     return [number for number, _ in Counter(itertools.chain(*rare)).most_common(_CANDIDATES)]

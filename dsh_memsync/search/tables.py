@@ -85,6 +85,10 @@ class Tables:
     def versions(self) -> dict[str, str]:
         return {os.fsdecode(path): version for path, version in self._sql("SELECT path, version FROM files")}
 
+    def version(self, path: str) -> str | None:
+        row = self._sql("SELECT version FROM files WHERE path = ?", (os.fsencode(path),)).fetchone()
+        return row[0] if row else None
+
     def store(self, path: str, reading: Reading) -> None:
         """Replaces a file's entries. At most once for a path in a transaction."""
         key, version = os.fsencode(path), reading.version

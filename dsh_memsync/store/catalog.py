@@ -21,6 +21,7 @@ from dsh_memsync.store.names import printable, stem_of
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_PROGRESS_EVERY = 500
 # The number is part of the file's name. Raise it when the tables or the reading of a note change.
 _LAYOUT = 2
 _TABLES = (
@@ -88,7 +89,10 @@ class Catalog:
         self._sql = database.execute
 
     def refresh(
-        self, files: Iterable[tuple[str, str]], load: Callable[[list[str]], Iterable[Loaded]]
+        self,
+        files: Iterable[tuple[str, str]],
+        load: Callable[[list[str]], Iterable[Loaded]],
+        progress: Callable[[str], None] | None,
     ) -> None:
         """`files` gives every path with a version; `load` reads those whose version is new."""
         gone = dict(self._sql("SELECT path, version FROM files"))
@@ -97,8 +101,10 @@ class Catalog:
             self._sql("DELETE FROM files WHERE path = ?", (key,))
             if self._sql("DELETE FROM entries WHERE path = ?", (key,)).rowcount:
                 self._sql("UPDATE last_index SET still_right = 0")
-        for file in load(list(changed)):
+        for done, file in enumerate(load(list(changed)), 1):
             self._store(file, changed[file.path])
+            if progress and done % _PROGRESS_EVERY == 0:
+                progress(f"Listing notes: {done} of {len(changed)} files")
 
     def doubt_everything(self) -> None:
         """Makes the next `refresh` read every file."""

@@ -76,7 +76,7 @@ class Folder:
         if not stat.S_ISREG(mode):
             raise OSError(errno.EINVAL, "not a regular file", at)
         try:
-            with open(at, "rb") as file:
+            with open(at, "rb", buffering=0 if most < 0 else -1) as file:
                 return Content(file.read(most), stat.S_IMODE(mode), found.st_size)
         except FileNotFoundError:
             return None
@@ -86,7 +86,7 @@ class Folder:
         return content.data if content else None
 
     def exists(self, path: str) -> bool:
-        return os.path.lexists(self.root / path)
+        return os.path.lexists(os.path.join(self.root, path))
 
     @property
     def ignores_case(self) -> bool:

@@ -13,7 +13,9 @@ BOM = "\ufeff"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*：|([^\s:#<-][^:\r\n]*):")
+# The form that the tools write is read by a shorter way.
 _SIMPLE = re.compile(r"[a-z_]+:([^\r\n]*)\n")
+_SIMPLE_HEADER = re.compile(r"---\n((?:[a-z_]++:[^\r\n]*+\n)++)---\n")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _BLOCK_SCALAR = re.compile(r"[|>][+-]?")
 _LIST_ITEM = re.compile(r"""\s*+("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'|[^,，、;；]*+)\s*+(?:[,，、;；]|$)""")
@@ -155,6 +157,13 @@ class Document:
 
 def parse(text: str) -> Document:
     """Any text parses. Two `---` rules around prose are not a header."""
+    if simple := _SIMPLE_HEADER.match(text):
+        fields = (Field(line.partition(":")[0], line) for line in _LINE.findall(simple[1]))
+        return Document("---\n", tuple(fields), "---\n", text[simple.end() :])
+    return _parse_any(text)
+
+
+def _parse_any(text: str) -> Document:
     bom = bom_of(text)
     plain = Document(bom, (), "", text[len(bom) :])
     opening = ""

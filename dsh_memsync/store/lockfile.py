@@ -6,8 +6,6 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from dsh_memsync.durable import write_unflushed
 from dsh_memsync.errors import BusyError
 
@@ -16,6 +14,8 @@ _PATIENCE_SECONDS = 600
 
 @contextlib.contextmanager
 def hold(state: Path, name: str, waiting: Callable[[], None]) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
     lock = FileLock(state / f"{name}.lock", is_singleton=True)
     for _ in range(_PATIENCE_SECONDS):
         with contextlib.suppress(Timeout):
@@ -55,13 +55,30 @@ def holder(state: Path, name: str) -> int | None:
     """A kill leaves the pid behind, so this tries the lock for an instant."""
     if (pid := signature(state, name)) is None:
         return None
+    if (is_alive := _is_alive(pid)) and _is_flocked(state / f"{name}.lock"):
+        return pid
+    from filelock import FileLock, Timeout
+
     # If that process seems gone, the lock may only be in the hands of another that is trying it.
-    patience = 0 if _is_alive(pid) else 0.03
+    patience = 0 if is_alive else 0.03
     try:
         with FileLock(state / f"{name}.lock", timeout=patience, poll_interval=0.005):
             return None
     except Timeout:
         return pid
+
+
+def _is_flocked(file: Path) -> bool:
+    """False where it cannot be told. It spares `status` the import of filelock, a seventh of its time."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            with open(file, "rb") as opened:
+                fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False
 
 
 def _is_alive(pid: int) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -24,18 +24,22 @@ class Survey:
 
 
 @contextlib.contextmanager
-def folder_catalog(folder: Folder, *, afresh: bool = False) -> Iterator[Catalog]:
+def folder_catalog(
+    folder: Folder, progress: Callable[[str], None] | None = None, *, afresh: bool = False
+) -> Iterator[Catalog]:
     with open_catalog(folder.state, "folder") as catalog:
         if afresh:
             catalog.doubt_everything()
-        catalog.refresh(_versions(folder), lambda paths: _load(folder, paths))
+        catalog.refresh(_versions(folder), lambda paths: _load(folder, paths), progress)
         yield catalog
 
 
 @outlasting_damage
-def heal_index(folder: Folder, *, afresh: bool = False) -> Survey:
+def heal_index(
+    folder: Folder, progress: Callable[[str], None] | None = None, *, afresh: bool = False
+) -> Survey:
     """Call it under the write lock."""
-    with folder_catalog(folder, afresh=afresh) as catalog:
+    with folder_catalog(folder, progress, afresh=afresh) as catalog:
         found = None if (folder.root / INDEX).is_symlink() else folder.read_bytes(INDEX)
         correction = catalog.corrected_index(found)
         if correction is not None:

@@ -4,10 +4,11 @@ It is believed only while that daemon runs and every file that it was worked out
 command checks both itself, so a missed file event cannot make it wrong. Imports here are kept few.
 """
 
+import contextlib
 import os
 import time
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,10 +54,20 @@ def stamp_of(inputs: Inputs) -> Stamp:
     return Stamp(f"{__version__} {time.strftime('%z')} {names} {hash(tuple(times))}", found.values())
 
 
+@contextlib.contextmanager
+def _listing(place: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """By a descriptor where the system can, so that each `stat` need not walk the whole path."""
+    with contextlib.ExitStack() as stack:
+        where: int | str = place
+        if os.scandir in os.supports_fd:
+            stack.callback(os.close, where := os.open(place, os.O_RDONLY))
+        yield stack.enter_context(os.scandir(where))
+
+
 def _look_in(place: str, skipped: Collection[str], found: dict[str, os.stat_result]) -> None:
-    with os.scandir(place) as entries:
+    with _listing(place) as entries:
         for entry in entries:
-            if (path := entry.path) in skipped:
+            if (path := f"{place}{os.sep}{entry.name}") in skipped:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 _look_in(path, skipped, found)

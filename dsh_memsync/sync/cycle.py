@@ -94,12 +94,12 @@ def _run_locked(folder: Folder, swapper: Swapper, request: Request, pulse: Pulse
             _run_with_git(folder, swapper, request, pulse, outcome)
         else:
             _run_without_git(folder, swapper, request, outcome)
-        _heal(folder, outcome)
+        _heal(folder, pulse, outcome)
     except Exception as error:
         record_failure(folder, explain(error), needs_remote=outcome.failed_at_remote)
         if isinstance(error, StoppedError) or not isinstance(error, PausedError):
             with contextlib.suppress(MemsyncError, OSError):
-                _heal(folder, outcome)
+                _heal(folder, pulse, outcome)
         raise
     remember(folder)
     # An idle daemon writes nothing, so it moves the time only when there is news.
@@ -112,9 +112,9 @@ def _run_locked(folder: Folder, swapper: Swapper, request: Request, pulse: Pulse
     )
 
 
-def _heal(folder: Folder, outcome: Outcome) -> None:
+def _heal(folder: Folder, pulse: Pulse, outcome: Outcome) -> None:
     with write_lock(folder):
-        survey = heal_index(folder)
+        survey = heal_index(folder, pulse.advance)
     outcome.healed_index = survey.rebuilt
     record_decisions(folder, Decisions(survey.blocks, outcome.held))
 

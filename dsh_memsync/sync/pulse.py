@@ -15,3 +15,7 @@ class Pulse:
 
     def progress(self, text: str) -> None:
         """One line about a long step."""
+
+    def advance(self, text: str) -> None:
+        self.alive()
+        self.progress(text)

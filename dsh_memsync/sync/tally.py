@@ -21,7 +21,9 @@ class Tally:
     def _start_afresh(self) -> None:
         self.devices: dict[str, datetime] = {}
         self._head: str | None = None
-        self._spellings: defaultdict[str, list[str]] = defaultdict(list)
+        # Most paths are their own key, and a daemon would spend megabytes on a group for each.
+        self._plain: set[str] = set()
+        self._spellings: defaultdict[str, set[str]] = defaultdict(set)
         self._extra: set[str] = set()
         self._strays: set[str] = set()
 
@@ -38,13 +40,14 @@ class Tally:
         self._head = head
 
     def _take(self, change: Change) -> None:
-        path, spellings = change.path, self._spellings[name_key(change.path)]
+        path, key = change.path, name_key(change.path)
+        spellings = self._plain if key == path else self._spellings[key]
         if change.old:
-            spellings.remove(path)
+            spellings.discard(path)
             self._extra.discard(path)
             self._strays.discard(path)
         if change.new:
-            spellings.append(path)
+            spellings.add(path)
             if is_beside(path):
                 self._extra.add(path)
             if not change.new.is_file or is_never(path):
@@ -56,7 +59,8 @@ class Tally:
                 f"Two devices changed a file that cannot be merged, so one version is in {name_some(extra)}. "
                 "Keep the one that you want, and delete the other."
             )
-        for group in sorted(sorted(group) for group in self._spellings.values() if len(group) > 1):
+        groups = (group | ({key} & self._plain) for key, group in self._spellings.items())
+        for group in sorted(sorted(group) for group in groups if len(group) > 1):
             yield (
                 f"{' and '.join(group)} differ only in letter case or Unicode form, so Windows and macOS can "
                 "hold just one. Rename one."

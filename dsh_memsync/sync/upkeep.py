@@ -81,5 +81,5 @@ def _tree_catalog(clone: Clone, tree: Mapping[str, Entry]) -> Iterator[Catalog]:
             yield Loaded(path, data, now)
 
     with open_catalog(clone.folder.state, "committed") as catalog:
-        catalog.refresh(notes.items(), load)
+        catalog.refresh(notes.items(), load, clone.pulse.advance)
         yield catalog

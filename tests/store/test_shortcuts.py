@@ -40,6 +40,14 @@ def test_header_values(value):
     assert agrees(header, "_SIMPLE", lambda: document.value("title"))
 
 
+@given(
+    joined("id: a\n", "a_b:\n", "title: a：b\n", "Tags: b\n", "a: b\r\n", " - c\n", "\n", "---\n", "--- \n")
+)
+@example("id: a\ntitle: a\u2028b\x0c\n")
+def test_headers(lines):
+    assert agrees(header, "_SIMPLE_HEADER", lambda: header.parse(f"---\n{lines}---\n\ntext\n---\n"))
+
+
 @given(joined("Running", "x" * 70, "_", "'s", " ", "9", "-", "\x00", "BOUGHT", "."))
 def test_terms_of_ascii_text(text):
     assert [*terms(text), "猫"] == terms(f"{text} 猫")
