@@ -27,7 +27,7 @@ soak: .venv/installed-dev
 bench:
 	@sh benchmarks/speed/install.sh $(PYTHON)
 	PATH="$$PATH:$$PWD/.bench/peers/bin:$$PWD/.bench/basic-memory/bin" .bench/ours/bin/python -m benchmarks.speed \
-		$(PROSE) $(if $(SIZES),--sizes $(SIZES))
+		$(PROSE) $(if $(SIZES),--sizes $(SIZES)) $(if $(ONLY),--only $(ONLY))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -120,6 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", type=Path, help="folders with notes.jsonl and queries.jsonl")
     parser.add_argument("--sizes", nargs="+", type=int, default=[1000, report.GOAL_SIZE, report.LARGEST_SIZE])
+    parser.add_argument("--only", choices=["sizes", "history"], help="one of the two parts")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the daemons are ended
     prose, peers, by_size = Prose(options.sets), Peers(), {}
@@ -133,14 +134,13 @@ def main() -> None:
         }.items():
             run("git", "config", "--global", key, value)
         print(versions(), flush=True)
-        for size in sorted(options.sizes):
+        for size in sorted(options.sizes) if options.only != "history" else ():
             say(f"{size:,} notes")
             by_size[size] = measure_size(place(Path(scratch), str(size)), size, prose, peers)
             say(f"so far:\n{report.figures_table(by_size)}")
-        if (size := report.GOAL_SIZE) in by_size:
-            by_size[size] |= measures.history(
-                Path(scratch, "history"), Path(scratch, str(size), "seed"), size
-            )
+        if (size := report.GOAL_SIZE) in options.sizes and options.only != "sizes":
+            prose.write(Path(scratch, "history", "memory"), range(size))
+            by_size[size] = by_size.get(size, {}) | measures.history(Path(scratch, "history"), size)
         rows = list(report.verdicts(by_size))
         print(
             *peers.remarks,

@@ -4,14 +4,13 @@ import contextlib
 import itertools
 import os
 import random
-import shutil
 import subprocess
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import mean, median, quantiles
 
 from benchmarks.speed.processes import (
     OURS,
@@ -178,17 +177,21 @@ def writes(servers: Mapping[str, Bridge], pids: list[int], scratch: Path, prose:
 
     ways = {"fsynced write": bare} | {name: saving(server) for name, server in servers.items()}
     seconds = _timed_in_turns(ways, map(prose.note, range(WRITES)), lambda: wait_for_quiet(pids, 0.5))
-    return {("write, ms", name): median(times) * 1e3 for name, times in seconds.items()}
+    figures = {("write, ms", name): median(times) * 1e3 for name, times in seconds.items()}
+    for name, way in ways.items():  # these meet the daemon's work on the ones before
+        wait_for_quiet(pids, 0.5)
+        times = [seconds_for(way, prose.note(number)) for number in range(WRITES)]
+        figures["write with no pause, mean, ms", name] = mean(times) * 1e3
+    return figures
 
 
 def _megabytes(folder: Path) -> float:
     return int(run("du", "-sk", folder).split()[0]) * 1024 / 1e6
 
 
-def history(home: Path, seed: Path, size: int) -> Figures:
+def history(home: Path, size: int) -> Figures:
     """A commit for each edit, and then whatever the daemon does when it is left alone."""
     memory, chance = home / "memory", random.Random(0)
-    shutil.copytree(seed, memory)
     run(OURS, "init", DSH_HOME=home)
     with daemon(home) as pid, our_server(home, Bridge) as server:
         for done in range(EDITS):

@@ -11,6 +11,7 @@ from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog, outlasting_damage
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder, version_of
+from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.scope import INDEX, is_never
 
 
@@ -38,13 +39,19 @@ def folder_catalog(
 def heal_index(
     folder: Folder, progress: Callable[[str], None] | None = None, *, afresh: bool = False
 ) -> Survey:
-    """Call it under the write lock."""
+    """No tool waits for the scan. One that writes meanwhile causes another cycle, and so another scan."""
     with folder_catalog(folder, progress, afresh=afresh) as catalog:
-        found = None if (folder.root / INDEX).is_symlink() else folder.read_bytes(INDEX)
-        correction = catalog.corrected_index(found)
-        if correction is not None:
-            write_file(folder.root / INDEX, correction, scratch=folder.scratch)
-        return Survey(catalog.listed_count(), correction is not None, catalog.conflicts())
+        correction = catalog.corrected_index(found := _index_in(folder))
+        survey = Survey(catalog.listed_count(), correction is not None, catalog.conflicts())
+    if correction is not None:
+        with write_lock(folder):  # never while the catalog is open: others open it under this lock
+            if _index_in(folder) == found:
+                write_file(folder.root / INDEX, correction, scratch=folder.scratch)
+    return survey
+
+
+def _index_in(folder: Folder) -> bytes | None:
+    return None if (folder.root / INDEX).is_symlink() else folder.read_bytes(INDEX)
 
 
 @outlasting_damage

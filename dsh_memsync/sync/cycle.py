@@ -18,7 +18,7 @@ from dsh_memsync.store.adoption import adopt
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import sync_lock, write_lock
-from dsh_memsync.store.presence import remember
+from dsh_memsync.store.presence import remember, require_here
 from dsh_memsync.store.secrets import refuse_secrets
 from dsh_memsync.store.survey import drops_in, heal_index
 from dsh_memsync.store.swap import GRACE_SECONDS, Swapper
@@ -113,8 +113,8 @@ def _run_locked(folder: Folder, swapper: Swapper, request: Request, pulse: Pulse
 
 
 def _heal(folder: Folder, pulse: Pulse, outcome: Outcome) -> None:
-    with write_lock(folder):
-        survey = heal_index(folder, pulse.advance)
+    require_here(folder)
+    survey = heal_index(folder, pulse.advance)
     outcome.healed_index = survey.rebuilt
     record_decisions(folder, Decisions(survey.blocks, outcome.held))
 

@@ -1,7 +1,9 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dsh_memsync.store import survey
 from tests.fleet import note
 
 ENTRY = {"id": "a", "title": "甲", "tags": ["a", "b"], "created": "2026-10-25T02:49:12.000Z"}
@@ -123,3 +125,20 @@ def test_track_index_false_stops_tracking_it_and_keeps_the_file(fleet):
     laptop.sync()
     assert "index.json" not in fleet.git("ls-tree", "HEAD")
     assert sorted(laptop.indexed()) == ["l", "p1"]
+
+
+def test_a_tool_does_not_wait_for_the_scan_and_its_note_is_listed_by_the_next(laptop, monkeypatch):
+    laptop.write("notes/a.md", "a")
+    scan = survey._versions
+
+    def scan_and_then_save(folder):
+        found = list(scan(folder))
+        pool.submit(laptop.save, "meanwhile").result(timeout=20)
+        return found
+
+    with ThreadPoolExecutor() as pool, monkeypatch.context() as patch:
+        patch.setattr(survey, "_versions", scan_and_then_save)
+        laptop.sync()
+    assert len(laptop.indexed()) == 1
+    laptop.sync()
+    assert len(laptop.indexed()) == 2
