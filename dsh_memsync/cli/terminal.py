@@ -1,5 +1,6 @@
 """Text on its way to and from the person."""
 
+import codecs
 import io
 import json
 import logging
@@ -15,8 +16,8 @@ from dsh_memsync.sync.pulse import Pulse
 
 
 def prepare_terminal() -> None:
-    if sys.platform != "win32" and sys.getfilesystemencoding() != "utf-8":
-        _restart_in_utf8()
+    if sys.platform != "win32" and (encoding := _terminal_encoding()) != "utf-8":
+        _restart_in_utf8(encoding)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             is_utf8 = sys.platform == "win32" or stream.encoding == "ascii"
@@ -27,13 +28,25 @@ def prepare_terminal() -> None:
     logger.handlers, logger.propagate = [warnings], False
 
 
-def _restart_in_utf8() -> None:
+def _terminal_encoding() -> str:
+    """From 3.15 Python takes every terminal for UTF-8. That counts only where somebody asked for it."""
+    if sys.version_info >= (3, 15) and "utf8" not in sys._xoptions and not os.environ.get("PYTHONUTF8"):
+        import locale
+
+        name = codecs.lookup(locale.getencoding()).name
+        return "utf-8" if name == "ascii" else name
+    return sys.getfilesystemencoding()
+
+
+def _restart_in_utf8(encoding: str) -> None:
     """File names are UTF-8 on every device, whatever the locale. The terminal keeps its own encoding."""
     words = [
-        os.fsencode(word) if os.path.exists(word) else word.encode(errors="surrogateescape")
-        for word in sys.orig_argv[1:]
+        word
+        if os.path.exists(word)
+        else word.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
+        for word in map(os.fsencode, sys.orig_argv[1:])
     ]
-    os.environ.setdefault("PYTHONIOENCODING", sys.getfilesystemencoding())
+    os.environ.setdefault("PYTHONIOENCODING", encoding)
     os.execv(sys.executable, [os.fsencode(sys.executable), b"-X", b"utf8", *words])
 
 

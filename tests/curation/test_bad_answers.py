@@ -218,6 +218,7 @@ def test_a_long_run_shows_progress_and_can_be_stopped_in_a_call(alone, endpoint,
     endpoint.script = [facts(GOOD), endpoint.hang]
     with subprocess.Popen([*COMMAND, "distill"], env=alone.environment(), stderr=subprocess.PIPE) as process:
         wait_for(lambda: b"Distilling inbox/2026-10-28.md, 7" in process.stderr.readline())
+        wait_for(lambda: len(endpoint.requests) == 2)
         process.send_signal(stop)
     assert process.returncode in (1, -signal.SIGKILL)
     assert alone.read("inbox/2026-10-28.md") == turns("later")

@@ -1,3 +1,4 @@
+import io
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -104,5 +105,5 @@ def test_a_turn_reads_and_writes_no_more_for_a_10_mb_transcript(laptop):
     talk(laptop, "one more")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert 0 < moved() - before < 50_000
-    assert peak < 200_000
+    assert 0 < moved() - before < 40_000 + io.DEFAULT_BUFFER_SIZE
+    assert peak < 200_000 + 2 * io.DEFAULT_BUFFER_SIZE
