@@ -73,19 +73,25 @@ class Clone:
         self.git_dir = folder.root / ".git"
         if not self.git_dir.is_dir():
             self.git_dir = Path(os.fsdecode(self.git.run("rev-parse", "--absolute-git-dir").out.strip()))
-        listing = self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", _TRACKING)
-        if "broken" in listing.said:
-            raise self.git.failure("for-each-ref", listing)
-        pairs = (os.fsdecode(line).split(" ", 1) for line in listing.out.splitlines())
-        self._refs = {name: oid for oid, name in pairs}
         self._head_seen = self._head_mark()
-        current = self.git.run("symbolic-ref", "-q", "HEAD", check=False).out
-        self.branch = os.fsdecode(current.strip()).removeprefix("refs/heads/")
-        settings = self.git.run("config", "--local", "-z", "--list").out.split(b"\0")
+        with (
+            self.git.meanwhile("symbolic-ref", "-q", "HEAD", check=False) as current,
+            self.git.meanwhile("config", "--local", "-z", "--list") as local,
+        ):
+            self._refs = self._read_refs()
+            self.branch = os.fsdecode(current().out.strip()).removeprefix("refs/heads/")
+            settings = local().out.split(b"\0")
         values = {key: value for key, _, value in (os.fsdecode(item).partition("\n") for item in settings)}
         self.origin = values.get("remote.origin.url")
         self.trusts_modes = values.get("core.filemode") != "false"
         self._shared = read_shared(self.git_dir)
+
+    def _read_refs(self) -> dict[str, str]:
+        listing = self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", _TRACKING)
+        if "broken" in listing.said:
+            raise self.git.failure("for-each-ref", listing)
+        pairs = (os.fsdecode(line).split(" ", 1) for line in listing.out.splitlines())
+        return {name: oid for oid, name in pairs}
 
     def _head_mark(self) -> str | bytes | None:
         """Differs after a checkout. Where refs are in a reftable, the file HEAD never changes."""

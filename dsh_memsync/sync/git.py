@@ -72,7 +72,8 @@ DAMAGE = re.compile(
 """How git speaks of a damaged repository."""
 DISK = re.compile("No space left on device|Out of diskspace|Disk quota exceeded|Read-only file system")
 _TICK = 0.25
-_LONG_SECONDS = 3600
+# gitTimeoutSeconds may be tuned to a network, and a first commit on a phone must still fit.
+_LEAST_SECONDS, _LONG_SECONDS = 30, 3600
 _usable: set[str] = set()
 _environment_lock = threading.Lock()
 
@@ -110,8 +111,7 @@ class Git:
         One that `is_long` reads the whole repository, and is given up when the daemon must stop.
         """
         with contextlib.ExitStack() as stack:
-            # gitTimeoutSeconds may be tuned to a network, and a first commit on a phone must still fit.
-            limit = max(self._config.git_timeout_seconds, _LONG_SECONDS if is_long else 30)
+            limit = max(self._config.git_timeout_seconds, _LONG_SECONDS if is_long else _LEAST_SECONDS)
             source = None
             if stdin is not None:
                 source = stack.enter_context(tempfile.TemporaryFile())
@@ -120,12 +120,21 @@ class Git:
                 source.seek(0)
             process = stack.enter_context(self._process(arguments, settings, locks, source))
             tick = self._pulse.waiting if is_long else self._pulse.alive
-            out, err = self._finish(process, limit, arguments[0], tick)
-        result = Result(process.returncode, out, err)
-        if result.code and (why := why_not_trusted(os.fsdecode(err))):
+            result = self._finish(process, limit, arguments[0], tick)
+        return self._checked(arguments[0], result, check)
+
+    @contextlib.contextmanager
+    def meanwhile(self, *arguments: str, check: bool = True) -> Iterator[Callable[[], Result]]:
+        """Starts a call that only reads, so that others can run beside it. The function waits for it."""
+        name, limit = arguments[0], max(self._config.git_timeout_seconds, _LEAST_SECONDS)
+        with self._process(arguments, (), (), None) as process:
+            yield lambda: self._checked(name, self._finish(process, limit, name, self._pulse.alive), check)
+
+    def _checked(self, name: str, result: Result, check: bool) -> Result:
+        if result.code and (why := why_not_trusted(os.fsdecode(result.err))):
             raise PausedError(why)
         if check and result.code:
-            raise self.failure(arguments[0], result)
+            raise self.failure(name, result)
         return result
 
     def failure(self, name: str, result: Result) -> MemsyncError:
@@ -150,12 +159,13 @@ class Git:
 
     def _finish(
         self, process: subprocess.Popen[bytes], limit: float, name: str, tick: Callable[[], None]
-    ) -> tuple[bytes, bytes]:
+    ) -> Result:
         deadline = time.monotonic() + limit
         while time.monotonic() < deadline:
             tick()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                return process.communicate(timeout=_TICK)
+                out, err = process.communicate(timeout=_TICK)
+                return Result(process.returncode, out, err)
         raise GitError(f"git {name} did not end in {limit:.0f} s in {self._config.dir}. Check the disk.")
 
     def transfer(self, *arguments: str, settings: Sequence[str] = (), locks: Sequence[Path] = ()) -> Result:

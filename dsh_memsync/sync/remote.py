@@ -19,6 +19,7 @@ _REFUSED = re.compile(
     r"|Permission denied[ ,]+(\(|please)|Permission to \S+ denied|returned error: 40[13]|[Aa]ccess denied"
     r"|Host key verification failed"
 )
+_OID = re.compile("[0-9a-f]{40,64}")
 _OTHER_HASH = re.compile("mismatched algorithms|does not support this repository's hash algorithm")
 _OUR_FAULT = re.compile(rf"{DISK.pattern}|cannot lock ref|Unable to create|{DAMAGE.pattern}")
 _LOST_RACE = re.compile(
@@ -101,18 +102,27 @@ class Remote:
                 branches[name.removeprefix("refs/heads/")] = value
         return Advertised(branches, default)
 
+    def _tip_in_file(self) -> str | None:
+        """A local remote's tip, with no process started. None when git must be asked."""
+        if self.local:
+            with contextlib.suppress(OSError):  # git packs refs now and then, and the file goes
+                tip = os.fsdecode((self.local / "refs" / "heads" / self._clone.branch).read_bytes().strip())
+                return tip if _OID.fullmatch(tip) else None
+        return None
+
     def has_moved(self) -> bool:
         """Whether the remote's tip is another than when we last spoke to it. Writes nothing."""
         clone = self._clone
-        if self.local:
-            with contextlib.suppress(OSError):  # git packs refs now and then, and the file goes
-                tip = (self.local / "refs" / "heads" / clone.branch).read_bytes()
-                return os.fsdecode(tip.strip()) != clone.fetched
-        return self.advertised().branches.get(clone.branch) != clone.fetched
+        return (self._tip_in_file() or self.advertised().branches.get(clone.branch)) != clone.fetched
 
     def fetch(self) -> str | None:
         """The remote's tip, now stored here; None when it has no such branch yet."""
         clone = self._clone
+        # A transfer follows unless all three agree, and it meets whatever is wrong with the remote.
+        if clone.fetched and (known := self._tip_in_file()) and not known == clone.fetched == clone.head:
+            if known != clone.fetched:
+                self._download()
+            return clone.fetched
         remote = self.advertised()
         if not clone.config.branch and not clone.has_met_remote:
             branch = branch_to_follow(clone.branch, remote)

@@ -69,8 +69,17 @@ def _ignoring(clone: Clone) -> list[str]:
 
 def _candidates(clone: Clone) -> dict[str, Entry | None]:
     """git compares sizes and times, so no unchanged file is read."""
-    kinds = ("-t", "--others", "--unmerged" if clone.head else "--cached")
-    listing = clone.git.run("ls-files", "-z", *kinds, *_ignoring(clone)).out
+    if clone.head is None:
+        return _listed(clone, "--cached")
+    options = ("-z", "--no-renames", "--ignore-submodules=all")
+    with clone.git.meanwhile("diff-index", *options, clone.head, "--") as changes:
+        listed = _listed(clone, "--unmerged")
+        return listed | {change.path: change.old for change in parse_changes(changes().out)}
+
+
+def _listed(clone: Clone, kind: str) -> dict[str, Entry | None]:
+    """The files that git does not track, and those of one more kind."""
+    listing = clone.git.run("ls-files", "-z", "-t", "--others", kind, *_ignoring(clone)).out
     rows = [os.fsdecode(row) for row in listing.split(b"\0")[:-1]]
     # `git stash pop` and `git merge --squash` leave markers, and no other sign that they are half done.
     if unmerged := sorted({row.partition("\t")[2] for row in rows if row.startswith("M ")}):
@@ -78,12 +87,7 @@ def _candidates(clone: Clone) -> dict[str, Entry | None]:
             f"git has left a conflict in {name_some(unmerged)} in {clone.folder.root}",
             "Edit the markers away, and run `git add` on each",
         )
-    candidates: dict[str, Entry | None] = dict.fromkeys(row[2:] for row in rows)
-    if clone.head:
-        options = ("-z", "--no-renames", "--ignore-submodules=all")
-        changes = parse_changes(clone.git.run("diff-index", *options, clone.head, "--").out)
-        candidates |= {change.path: change.old for change in changes}
-    return candidates
+    return dict.fromkeys(row[2:] for row in rows)
 
 
 class _Scanner:

@@ -177,3 +177,17 @@ def test_a_push_by_plain_git_converges_and_names_its_author(fleet, pair):
     plain.git("pull", "--ff-only")
     assert plain.files() == laptop.files()
     assert "<!-- conflict: Plain Git -->\nplain\n" in laptop.read("notes/x.md")
+
+
+@pytest.mark.parametrize("kept_as", ["packed", "symbolic"])
+def test_a_local_remote_whose_branch_is_no_plain_file_is_asked_through_git(fleet, pair, kept_as):
+    laptop, desktop = pair
+    if kept_as == "symbolic":
+        fleet.git("branch", "other", "main")
+        fleet.git("symbolic-ref", "refs/heads/main", "refs/heads/other")
+    for line in ("four\n", "five\n"):
+        laptop.append("notes/x.md", line)
+        laptop.sync()
+        fleet.git("pack-refs", "--all")
+        desktop.sync()
+        assert desktop.read("notes/x.md").endswith(line)
