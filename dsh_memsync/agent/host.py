@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+import time
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.tools import call_as_agent
@@ -31,17 +32,17 @@ class Host:
         self._stand_in = StandIn(source, self._pulse)
         self._curator = Curator(self._live.current, model)
         on_stop_signals(self._exit)
-        self._warm_soon()
+        self._wrote = threading.Event()
+        threading.Thread(target=self._keep_warm, daemon=True).start()
 
-    def _warm_soon(self) -> None:
-        """Brings the index up to date after the answer has gone, so that the next call need not."""
-        timer = threading.Timer(_WARM_SECONDS, self._warm)
-        timer.daemon = True
-        timer.start()
-
-    def _warm(self) -> None:
-        with contextlib.suppress(MemsyncError, OSError):  # the first search meets the same, and says so
-            self._access.ask(Tables.searchable)
+    def _keep_warm(self) -> None:
+        """Brings the index up to date after each answer has gone, so that the next call need not."""
+        while True:
+            time.sleep(_WARM_SECONDS)
+            self._wrote.clear()
+            with contextlib.suppress(MemsyncError, OSError):  # the first search meets the same, and says so
+                self._access.ask(Tables.searchable)
+            self._wrote.wait()
 
     @property
     def access(self) -> Access:
@@ -57,7 +58,7 @@ class Host:
             raise MemsyncError("The agent is closing, so the sync was left for its next start.") from None
         if result.wrote:
             self._stand_in.look_now()
-            self._warm_soon()
+            self._wrote.set()
         return result.text
 
     def catch_up(self) -> None:

@@ -23,8 +23,12 @@ _RARE_BELOW, _ENOUGH_RARE, _MOST_RARE = 200, 4, 12
 def _candidates(tables: Tables, ours: set[str]) -> list[int]:
     telling = {term for term in ours - stopwords.ENGLISH if len(term) > 1} or ours
     sample = sorted(telling, key=lambda term: zlib.crc32(term.encode()))[:_SAMPLE]
-    holders = (tables.holders(term, _RARE_BELOW) for term in sample)
-    rare = list(itertools.islice((numbers for numbers in holders if len(numbers) < _RARE_BELOW), _MOST_RARE))
+    rare = []
+    for term in sorted(sample, key=len, reverse=True):  # longer words are rarer, so enough are found sooner
+        if len(numbers := tables.holders(term, _RARE_BELOW)) < _RARE_BELOW:
+            rare.append(numbers)
+            if sum(map(bool, rare)) == _MOST_RARE:
+                break
     if len(rare) < min(_ENOUGH_RARE, len(sample)):
         return [n for n, _ in rank(tables, rarest(look_up(tables, term) for term in sample), _CANDIDATES)]
     return [number for number, _ in Counter(itertools.chain(*rare)).most_common(_CANDIDATES)]
