@@ -54,10 +54,13 @@ def started(
 
 
 def _family(pid: int) -> list[int]:
-    children = []
-    for file in Path(f"/proc/{pid}").glob("task/*/children"):
+    """Any process or thread may end while this looks."""
+    children, threads = [], []
+    with contextlib.suppress(OSError):
+        threads = os.listdir(f"/proc/{pid}/task")
+    for thread in threads:
         with contextlib.suppress(OSError):
-            children += map(int, file.read_text().split())
+            children += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
     return [pid, *(member for child in children for member in _family(child))]
 
 
