@@ -68,6 +68,13 @@ def test_the_hint_starts_at_45_percent(laptop):
     assert "%" not in laptop.call("memory_write", title="w0", content=" ".join(words[:9] + words[30:36]))
 
 
+def test_long_new_words_do_not_hide_a_near_duplicate(laptop):
+    words = " ".join(f"w{number}" for number in range(40))
+    hashes = " ".join(f"{number:040}" for number in range(40))
+    laptop.save("w0", words)
+    assert "(50%)" in laptop.call("memory_write", title="w0", content=f"{words} {hashes}")
+
+
 @pytest.mark.parametrize("tool", ["memory_write", "memory_update"])
 def test_a_superseded_note_is_linked_and_archived(laptop, tool):
     old = laptop.save("Old port", "The port is 80.")
