@@ -121,6 +121,17 @@ class Files:
         ]
         return {path: self.read(path) for path in sorted(wanted) if (self.dir / path).is_file()}
 
+    def live(self):
+        """Without the trash and the backups."""
+        return {p: text for p, text in self.files().items() if not p.startswith((".trash/", "backups/"))}
+
+    def trashed(self):
+        """Each path with its texts in the trash, oldest first."""
+        found = {}
+        for place, text in self.files(".trash/**/*").items():
+            found.setdefault(place.split("/", 2)[2], []).append(text)
+        return found
+
     def notes_with(self, text):
         return [path for path, content in self.files("notes/**/*.md").items() if text in (content or "")]
 

@@ -8,8 +8,8 @@ from dsh_memsync.agent.hits import Hit
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.errors import MemsyncError, explain
 from dsh_memsync.store.budget import visible, within_budget
-from dsh_memsync.store.editing import read_text
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.texts import read_text
 
 _INTRODUCTION = (
     "You have a long-term memory that lasts across conversations and is shared by the user's devices."

@@ -68,7 +68,7 @@ def backup_restore(name: str, as_json: bool) -> None:
     """
     from dsh_memsync.store.backups import find_backup
     from dsh_memsync.store.dates import local_now
-    from dsh_memsync.store.restoring import restore_backup
+    from dsh_memsync.sync.restoring import restore_backup
 
     folder = _folder()
     with Progress() as progress:
@@ -117,8 +117,8 @@ def trash_list(as_json: bool) -> None:
 @json_option
 def trash_restore(name: str, path: str | None, as_json: bool) -> None:
     """Bring back the files of ID, one of them, or the newest with PATH. A taken name gets -2."""
-    from dsh_memsync.store.restoring import restore_trashed
     from dsh_memsync.store.trash import find_trashed
+    from dsh_memsync.sync.restoring import restore_trashed
 
     folder = _folder()
     paths = restore_trashed(folder, find_trashed(folder, name, path))

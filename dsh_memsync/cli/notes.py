@@ -77,7 +77,7 @@ def core(action: str | None, section: str | None, text: tuple[str, ...], as_json
 
     With - or no TEXT, append and replace read standard input.
     """
-    from dsh_memsync.store.editing import read_text
+    from dsh_memsync.store.texts import read_text
 
     if action:
         body = text_or_input(text) if text or action in ("append", "replace") else None

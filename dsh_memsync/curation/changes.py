@@ -7,7 +7,6 @@ from datetime import datetime
 from dsh_memsync.curation.run import Run
 from dsh_memsync.errors import MemsyncError, name_some
 from dsh_memsync.store import notes
-from dsh_memsync.store.editing import editing
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.header import split_lines
 from dsh_memsync.store.ledger import Job
@@ -16,6 +15,7 @@ from dsh_memsync.store.trash import keep_copies
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import read_decisions
 from dsh_memsync.sync.diffs import unified_diff
+from dsh_memsync.sync.editing import editing
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.scan import ignored_in
 from dsh_memsync.sync.setup import uses_repository

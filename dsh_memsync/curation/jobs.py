@@ -15,13 +15,13 @@ from dsh_memsync.curation.model import (
 from dsh_memsync.curation.run import ON_REQUEST, Run
 from dsh_memsync.curation.triggers import pause_after
 from dsh_memsync.errors import MemsyncError, RoleError, explain
-from dsh_memsync.store.adoption import adopt
-from dsh_memsync.store.editing import why_not_writable
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.ledger import Job, Report, Runs, read_ledger, write_ledger
 from dsh_memsync.store.locks import job_lock
 from dsh_memsync.store.masking import masked
 from dsh_memsync.store.names import printable
+from dsh_memsync.sync.adoption import adopt
+from dsh_memsync.sync.editing import why_not_writable
 from dsh_memsync.sync.pulse import Pulse
 
 _MOST_REMARKS = 50

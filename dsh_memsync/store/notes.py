@@ -42,6 +42,14 @@ def decode(data: bytes) -> str | None:
         return None
 
 
+def is_prose(path: str) -> bool:
+    """Whether a file of this name is merged line by line: Markdown, or a plain text drop."""
+    name = path.lower()
+    return name.endswith((".md", ".markdown")) or (
+        name.endswith(".txt") and name.startswith("inbox/") and path.count("/") == 1
+    )
+
+
 def is_listed(path: str) -> bool:
     """Whether `index.json` lists this path."""
     return path.startswith("notes/") and path.endswith(".md") and path.count("/") == 1

@@ -1,14 +1,15 @@
 """Replaces a file that another program may be writing, and keeps whatever that program wrote.
 
 Checking a file and then replacing it leaves a gap, and a program that already has it open writes into
-the old copy. So the old copy is kept for a moment and read again. It is kept as a hard link in
-`.memsync/`, which outlives a kill; where there are no hard links (Termux, FAT), as an open file.
-
-This cannot help a program that read the file before the swap and saves all of it afterwards.
+the old copy. So the old copy is kept in `.memsync/replaced/`, and read again for as long as a program
+may have it open. A program that read the file earlier and saves all of it later needs the version that it
+read, so each replaced version is noted in `versions`.
 """
 
+import contextlib
 import errno
 import os
+import signal
 import stat
 import sys
 import time
@@ -19,9 +20,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dsh_memsync.durable import flush, write_unflushed
-from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.folder import Folder, is_settled, version_in
+from dsh_memsync.store.notes import is_prose
+from dsh_memsync.store.scope import TRASH
+from dsh_memsync.store.versions import KEPT_SECONDS, Versions
 
 GRACE_SECONDS = 2.0
+"""For a program that was just opening the file."""
 _MOST_OPEN = 100
 
 
@@ -50,6 +55,8 @@ class Swapper:
         self._scratch = folder.scratch
         self._kept = folder.state / "replaced"
         self._open: list[_OpenCopy] = []
+        self._unchanged: dict[Path, str] = {}
+        self.versions = Versions(folder)
 
     @property
     def holds_open_files(self) -> bool:
@@ -58,7 +65,8 @@ class Swapper:
 
     @property
     def is_watching(self) -> bool:
-        return bool(self._open) or any(self._kept.glob("*.seen"))
+        """Whether a file was replaced so lately that a write into its old copy is likely."""
+        return bool(self._open) or any(_age(record) <= GRACE_SECONDS for record in self._kept.glob("*.seen"))
 
     def write(self, path: str, data: bytes, seen: bytes | None) -> None:
         """Puts `data` at `path`, where `seen` was just read. The file keeps its permissions."""
@@ -75,27 +83,49 @@ class Swapper:
         if seen is None:
             _move_without_replacing(staged, f"{self._root}{os.sep}{path}")
             return
+        if is_prose(path):
+            self.versions.add(path, seen, Path(staged).read_bytes())
         target, old = self._root / path, self._record(path, seen)
-        if not _link(target, old) and sys.platform != "win32":
-            # Windows refuses to replace an open file, ours or anyone's, so no write can be late there.
-            self._open.append(_OpenCopy(path, seen, target.open("rb", buffering=0), time.monotonic()))
-        os.replace(staged, target)
+        # Windows refuses to replace a file that is open in the usual way, ours included.
+        if _link(target, old) or sys.platform == "win32":
+            os.replace(staged, target)
+        elif _has_writer(target) is False:
+            self._replace_and_hold_open(path, staged, seen)
+        else:
+            # Only a rename keeps the copy within reach. Until the name is filled again, a kill makes all
+            # of the copy a late write, which brings it back.
+            _write_record(old.with_suffix(".seen"), path, b"")
+            os.rename(target, old)
+            self._replace_and_hold_open(path, staged, b"")
+            _write_record(old.with_suffix(".seen"), path, seen)
+
+    def _replace_and_hold_open(self, path: str, staged: Path | str, seen: bytes) -> None:
+        """Where there are no hard links (Termux, FAT), for a program that opens the file at this moment."""
+        file = open(self._root / path, "rb", buffering=0, opener=_creating)  # noqa: SIM115
+        self._open.append(_OpenCopy(path, seen, file, time.monotonic()))
+        os.replace(staged, self._root / path)
         if len(self._open) > _MOST_OPEN:
             self._reread(self._open[0], close=True)
 
     def move(self, path: str, to: str) -> None:
         """`to` was just seen to be free. A program that has the file open goes on writing to it there."""
+        if to.startswith(f"{TRASH}/"):
+            self.versions.forget([path])
+        elif is_prose(path) and (seen := self._folder.read_bytes(path)) is not None:
+            self.versions.add(path, seen, None)
         (self._root / to).parent.mkdir(parents=True, exist_ok=True)
         os.rename(self._root / path, self._root / to)
 
     def remove(self, path: str, seen: bytes) -> None:
+        if is_prose(path):
+            self.versions.add(path, seen, None)
         os.replace(self._root / path, self._record(path, seen))
         self._folder.remove_emptied(path)
 
     def _record(self, path: str, seen: bytes) -> Path:
         self._kept.mkdir(exist_ok=True)
         record = self._kept / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.seen"
-        write_unflushed(record, os.fsencode(path) + b"\0" + seen, 0o600)
+        _write_record(record, path, seen)
         return record.with_suffix(".old")
 
     def _reread(self, copy: _OpenCopy, *, close: bool) -> None:
@@ -119,17 +149,63 @@ class Swapper:
             self._reread(copy, close=time.monotonic() - copy.since > GRACE_SECONDS)
         for record in sorted(self._kept.glob("*.seen")):
             old = record.with_suffix(".old")
-            age = abs(time.time_ns() - int(record.name.partition("-")[0])) / 1e9
-            name, whole, seen = record.read_bytes().partition(b"\0")
-            path = os.fsdecode(name)
-            replaced = bool(whole) and old.exists() and not _same_file(old, self._root / path)
-            # An empty copy has been truncated by a program that is about to write it.
-            if replaced and (written := old.read_bytes()) not in (seen, b""):
-                yield LateWrite(path, seen, written)
-                write_unflushed(record, name + b"\0" + written, 0o600)
-            elif not replaced or age > GRACE_SECONDS:
+            is_over = not old.exists() or _is_abandoned(record, old)  # before the last look, not after
+            if old.exists() and self._unchanged.get(old) != version_in(found := old.stat()):
+                name, whole, seen = record.read_bytes().partition(b"\0")
+                path = os.fsdecode(name)
+                if not whole or _same_file(old, self._root / path):
+                    is_over = True  # a kill came before the file was replaced
+                # An empty copy has been truncated by a program that is about to write it.
+                elif (written := old.read_bytes()) not in (seen, b""):
+                    yield LateWrite(path, seen, written)
+                    _write_record(record, path, written)
+                elif is_settled(found, time.time()):
+                    self._unchanged[old] = version_in(found)
+            if is_over:
+                self._unchanged.pop(old, None)
                 old.unlink(missing_ok=True)
                 record.unlink()
+
+
+def _write_record(record: Path, path: str, seen: bytes) -> None:
+    """In one step: half of `seen` would make the other half look like a late write."""
+    write_unflushed(scratch := record.with_name("record"), os.fsencode(path) + b"\0" + seen, 0o600)
+    os.replace(scratch, record)
+
+
+def _creating(name: str, flags: int) -> int:
+    return os.open(name, flags | os.O_CREAT, 0o666)
+
+
+def _age(record: Path) -> float:
+    return abs(time.time_ns() - int(record.name.partition("-")[0])) / 1e9
+
+
+def _is_abandoned(record: Path, old: Path) -> bool:
+    """Where the system does not tell who has a file open, that is a week after the last write to it."""
+    if _age(record) <= GRACE_SECONDS:
+        return False
+    # A network disk says that every file has a writer, the record too.
+    if (has_writer := _has_writer(old)) is False or (has_writer and _has_writer(record) is False):
+        return not has_writer
+    return time.time() - record.stat().st_mtime > KEPT_SECONDS
+
+
+def _has_writer(file: Path) -> bool | None:
+    """Whether a program has it open for writing, or None. Linux grants a read lease only if none has."""
+    if sys.platform in ("linux", "android"):
+        import fcntl
+
+        with contextlib.suppress(OSError), open(file, "rb", buffering=0) as opened:
+            # Whoever opens the file during the lease sends us a signal, and the usual one kills.
+            fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)
+            try:
+                fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except BlockingIOError:
+                return True
+            fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+            return False
+    return None
 
 
 def _link(source: Path | str, link: Path | str) -> bool:

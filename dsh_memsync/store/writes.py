@@ -1,42 +1,81 @@
-"""The record that a writer leaves: it wakes the loop at once and names the commit."""
+"""A writer's record: it wakes the loop at once, names the commit, and vouches for the change."""
 
+import hashlib
 import json
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsh_memsync.durable import write_unflushed
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.state import read_record
 
+ABSENT = "absent"
+BLANK = "blank"
+ANY = "any"
+"""In place of what a file held: the writer meant the result whatever was there."""
+
 
 @dataclass(frozen=True)
 class Write:
     tool: str
     paths: Sequence[str]
-    removed: Sequence[str] = ()
-    """Those of `paths` that it deleted or moved away."""
+    steps: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each path, the `digest` of what it held before and after."""
+
+
+def is_wiped(data: bytes) -> bool:
+    """Whether a file is empty, or holds only the NUL bytes that a crash leaves."""
+    return not data.removeprefix(b"\xef\xbb\xbf").strip(b"\0 \t\r\n")
+
+
+def digest(data: bytes | None) -> str:
+    if data is None:
+        return ABSENT
+    return BLANK if is_wiped(data) else hashlib.sha256(data).hexdigest()[:24]
+
+
+def is_vouched_for(writes: Iterable[Write], path: str, old: bytes | None, new: bytes | None) -> bool:
+    """Whether `writes` alone lead from `old` to `new`, with no change by hand before or after them."""
+    reached = {digest(old)}
+    for before, after in (write.steps[path] for write in writes if path in write.steps):
+        if before == ANY or before in reached:
+            reached.add(after)
+    return digest(new) in reached
 
 
 def writes_dir(folder: Folder) -> Path:
     return folder.state / "writes"
 
 
-def record_write(folder: Folder, tool: str, paths: Sequence[str], removed: Sequence[str] = ()) -> None:
+def record_write(
+    folder: Folder, tool: str, paths: Sequence[str], steps: Mapping[str, Sequence[str]] | None = None
+) -> None:
     """Call it under the write lock that covered the change.
 
-    It is not flushed: without it a commit is named "edit", and many deletions are held for a decision.
+    It is not flushed: without it a commit is named "edit", and a large loss is held for a decision.
     """
     writes_dir(folder).mkdir(exist_ok=True)
     record = writes_dir(folder) / f"{time.time_ns()}-{os.getpid()}.json"
     scratch = folder.state / f"write-{os.getpid()}"
-    write_unflushed(scratch, json.dumps(vars(Write(tool, paths, removed))).encode())
+    write_unflushed(scratch, json.dumps(vars(Write(tool, paths, steps or {}))).encode())
     os.replace(scratch, record)
+
+
+def vouch_for(folder: Folder, tool: str, paths: Sequence[str]) -> None:
+    """Records `paths`, as they are now, as the work of `tool`."""
+    record_write(folder, tool, paths, {path: (ANY, digest(folder.read_bytes(path))) for path in paths})
+
+
+def _read(
+    tool: str, paths: Sequence[str], steps: Mapping[str, Sequence[str]] | None = None, **_: object
+) -> Write:
+    return Write(tool, paths, steps or {})
 
 
 def pending_writes(folder: Folder) -> dict[Path, Write]:
     """Oldest first. Delete each record's file once its paths are committed."""
     files = sorted(writes_dir(folder).glob("*.json"))
-    return {file: read_record(file, Write) or Write("edit", ()) for file in files}
+    return {file: read_record(file, _read) or Write("edit", ()) for file in files}

@@ -14,7 +14,6 @@ from dsh_memsync.errors import (
     UsageError,
     explain,
 )
-from dsh_memsync.store.adoption import adopt
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import sync_lock, write_lock
@@ -23,9 +22,11 @@ from dsh_memsync.store.secrets import refuse_secrets
 from dsh_memsync.store.survey import drops_in, heal_index
 from dsh_memsync.store.swap import GRACE_SECONDS, Swapper
 from dsh_memsync.store.writes import pending_writes
+from dsh_memsync.sync.adoption import adopt
 from dsh_memsync.sync.commit import still_being_typed
 from dsh_memsync.sync.damage import mend
 from dsh_memsync.sync.decisions import Decisions, record_decisions
+from dsh_memsync.sync.editing import take_back_interrupted
 from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.health import read_health, record_failure, record_success
 from dsh_memsync.sync.leftovers import clear_own_locks
@@ -135,6 +136,7 @@ def _run_with_git(folder: Folder, swapper: Swapper, request: Request, pulse: Pul
 
 def _run_without_git(folder: Folder, swapper: Swapper, request: Request, outcome: Outcome) -> None:
     with write_lock(folder):
+        take_back_interrupted(folder)
         fold_late_writes(folder, swapper)
         adopt(folder)
         writes = pending_writes(folder)

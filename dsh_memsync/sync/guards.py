@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from dsh_memsync.errors import shell_word
 from dsh_memsync.store.secrets import Secret, as_text, digests_in, find_secrets, line_of
-from dsh_memsync.store.writes import Write
+from dsh_memsync.store.writes import ABSENT, Write
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.deletions import Deletions, Lost, judge
 from dsh_memsync.sync.holds import Holds, read_holds
 from dsh_memsync.sync.merge import identity
-from dsh_memsync.sync.moves import edited_moves, plain_moves
+from dsh_memsync.sync.moves import edited_moves, find_moves
 from dsh_memsync.sync.objects import Change, Entry
 from dsh_memsync.sync.scan import Scan, scan
 
@@ -33,8 +33,13 @@ def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
 
     deleted = {path: old for path, old in found.committed.items() if old and found.edits.get(path, 1) is None}
     arrived = {p: data for p, data in (written | found.too_big).items() if not found.committed[p]}
-    moves = plain_moves(deleted, arrived)
-    on_purpose = {*moves, *(path for write in writes for path in write.removed)}
+    moves = find_moves(
+        dict(zip(deleted, clone.history.stream([e.oid for e in deleted.values()]), strict=True)), arrived
+    )
+    on_purpose = {
+        *moves,
+        *(path for write in writes for path, step in write.steps.items() if step[1] == ABSENT),
+    }
     missing = deleted | _started_afresh(clone, holds.deletions, written, found.committed)
     deletions = _judged(clone, holds.deletions, {p: old for p, old in missing.items() if p not in on_purpose})
     found.held |= dict.fromkeys(deletions.held, _VANISHED)

@@ -37,7 +37,7 @@ def integrate(
     commits = [replace(commit, changes=_without_index(commit.changes)) for commit in unpushed]
     linear = len(commits) < _LONG_BACKLOG and all(len(commit.parents) < 2 for commit in commits)
     steps = [change for commit in commits for change in commit.changes] if linear else []
-    overlap = Overlap(clone, base, remote, [*net, *steps])
+    overlap = Overlap(clone, base, remote, net, steps)
     ours = {change.path: change.new for change in net}
 
     conflicts = sorted({*conflicting(clone, overlap, ours), *_clashes(net, overlap.theirs)})

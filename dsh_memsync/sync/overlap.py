@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.history import device_of
-from dsh_memsync.sync.merge import Sides, identity, merge_files, twins
+from dsh_memsync.sync.merge import Names, Sides, identity, merge_files
+from dsh_memsync.sync.moves import committed_moves
 from dsh_memsync.sync.objects import PLAIN, Blob, Change, Entry
 
 Tree = Mapping[str, Entry | None]
@@ -28,37 +29,53 @@ def contents(files: Mapping[str, Blob]) -> dict[str, bytes]:
     return {path: blob.data for path, blob in files.items()}
 
 
+def _moves_that_matter(
+    clone: Clone, ours: Sequence[Change], theirs: Sequence[Change]
+) -> list[tuple[str, str]]:
+    """Each side's moves of the files that the other side changed too."""
+    both = {identity(change.path) for change in ours} & {identity(change.path) for change in theirs}
+    return [move for side in (theirs, ours) for move in committed_moves(clone, side, both).items()]
+
+
 class Overlap:
-    def __init__(self, clone: Clone, base: str | None, remote: str, ours: Sequence[Change]) -> None:
-        """`ours` holds every change that will be asked about, so that one process reads all their files."""
+    def __init__(
+        self, clone: Clone, base: str | None, remote: str, net: Sequence[Change], steps: Sequence[Change]
+    ) -> None:
+        """`net` is all that this device changed, and `steps` are the changes on the way there."""
         history = clone.history
         self._clone, self._span = clone, (base, remote)
         changes = history.diff(base, remote)
         self.theirs: Tree = {change.path: change.new for change in changes}
-        self._names = {identity(change.path) for change in ours} & set(map(identity, self.theirs))
-        self._base: Tree = {change.path: change.old for change in changes if self.has(change.path)}
-        if any(len(twins(name)) > 1 for name in self._names):
+        ours = [*net, *steps]
+        self.names = Names(_moves_that_matter(clone, net, changes))
+        self._shared = {self.names.identity(c.path) for c in ours} & set(
+            map(self.names.identity, self.theirs)
+        )
+        self._base: Tree = {change.path: change.old for change in (*net, *changes) if self.has(change.path)}
+        if any(len(self.names.places(name)) > 1 for name in self._shared):
             notes = history.files(base, "notes")
             self._base = {path: entry for path, entry in notes.items() if self.has(path)} | dict(self._base)
         entries = [*self._base.values(), *(c.new for c in (*changes, *ours) if self.has(c.path))]
         self._data = history.read(entry.oid for entry in entries if entry and entry.is_file)
 
     def has(self, path: str) -> bool:
-        return identity(path) in self._names
+        return self.names.identity(path) in self._shared
 
     def names_among(self, paths: Iterable[str]) -> list[str]:
-        return sorted(set(map(identity, paths)) & self._names)
+        return sorted(set(map(self.names.identity, paths)) & self._shared)
 
     def versions(self, name: str, ours: Tree) -> Versions:
         return Versions(self._files(name, {}), self._files(name, ours), self._files(name, self.theirs))
 
     def _files(self, name: str, changed: Tree) -> dict[str, Blob]:
-        entries = {path: changed.get(path, self._base.get(path)) for path in twins(name)}
+        entries = {path: changed.get(path, self._base.get(path)) for path in self.names.places(name)}
         return {path: Blob(e.mode, self._data[e.oid]) for path, e in entries.items() if e and e.is_file}
 
     def merged(self, name: str, ours: Tree) -> dict[str, Blob]:
         found = self.versions(name, ours)
-        files = merge_files(contents(found.base), contents(found.ours), contents(found.theirs), self._sides)
+        files = merge_files(
+            contents(found.base), contents(found.ours), contents(found.theirs), self._sides, self.names
+        )
         before, mine, other = (
             next((blob.mode for blob in side.values()), None)
             for side in (found.base, found.ours, found.theirs)

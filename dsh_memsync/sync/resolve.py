@@ -7,7 +7,6 @@ from dataclasses import replace
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.source import absolute
 from dsh_memsync.store import conflicts, notes
-from dsh_memsync.store.editing import editing
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.locks import sync_lock, write_lock
@@ -15,12 +14,13 @@ from dsh_memsync.store.presence import require_here
 from dsh_memsync.store.scope import is_never
 from dsh_memsync.store.secrets import digests_in
 from dsh_memsync.store.swap import Swapper
-from dsh_memsync.store.writes import pending_writes, record_write
+from dsh_memsync.store.writes import ABSENT, ANY, pending_writes, record_write
 from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import held_files
 from dsh_memsync.sync.deferred import Deferred, read_deferred, write_deferred
 from dsh_memsync.sync.deletions import Deletions
+from dsh_memsync.sync.editing import editing
 from dsh_memsync.sync.folding import fold_into, read_files
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.holds import Holds, read_holds, write_holds
@@ -103,7 +103,7 @@ def confirm_deletion(folder: Folder, pulse: Pulse) -> list[str]:
     """Makes the held deletion one of our own, which the next cycle commits."""
     with _deciding(folder, pulse) as (_, _, holds):
         if paths := sorted(holds.deletions.held):
-            record_write(folder, "resolve", paths, paths)
+            record_write(folder, "resolve", paths, dict.fromkeys(paths, (ANY, ABSENT)))
     return paths
 
 

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.store.dates import local_now, parse_date
-from dsh_memsync.store.editing import editing
 from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.trash import keep_copies
 from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.editing import editing
 from dsh_memsync.sync.folding import read_files
 from dsh_memsync.sync.history import time_of
 from dsh_memsync.sync.objects import Commit, holds

@@ -15,7 +15,7 @@ from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.secrets import digests_in
 from dsh_memsync.store.trash import keep_copies
-from dsh_memsync.store.writes import record_write
+from dsh_memsync.store.writes import vouch_for
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.folding import read_files
 from dsh_memsync.sync.holds import read_holds, write_holds
@@ -85,8 +85,7 @@ def step_back(clone: Clone, rewrite: Rewrite, choice: Choice | None) -> None:
     suspects = sorted({*holds.purged, *map(identity, (*purged, *renamed))})
     write_holds(clone, replace(holds, allowed=allowed, purged=suspects))
     if head != rewrite.shared:
-        deleted = [change.path for change in undone if change.old is None]
-        record_write(folder, "merge", [change.path for change in undone], deleted)
+        vouch_for(folder, "merge", [change.path for change in undone])
         clone.set_aside(rewrite.shared)
     kept = f"What vanished is in {trash}." if vanishing else "No text vanished."
     report_repair(folder.state, f"The remote's history was rewritten, and this device followed it. {kept}")

@@ -10,7 +10,6 @@ from dsh_memsync.config import Config
 from dsh_memsync.durable import is_full
 from dsh_memsync.errors import MemsyncError, PausedError, disk_trouble, explain, name_some
 from dsh_memsync.redact import redact
-from dsh_memsync.store.adoption import unadopted
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import LONG_WAIT_SECONDS
@@ -21,6 +20,7 @@ from dsh_memsync.store.presence import make_state, require_here
 from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.survey import blocks_and_problems, drops_in
 from dsh_memsync.store.writes import pending_writes
+from dsh_memsync.sync.adoption import unadopted
 from dsh_memsync.sync.checkout import is_interrupted
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import Hold, held_files, kinds_of_hold

@@ -10,14 +10,15 @@ from dsh_memsync.errors import (
     GitError,
     name_some,
 )
-from dsh_memsync.store.adoption import adopt
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.survey import drops_in
 from dsh_memsync.store.swap import Swapper
+from dsh_memsync.sync.adoption import adopt
 from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.commit import commit_changes
 from dsh_memsync.sync.damage import anchor
+from dsh_memsync.sync.editing import take_back_interrupted
 from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.integrate import integrate
 from dsh_memsync.sync.outgoing import vet
@@ -48,6 +49,7 @@ class GitCycle:
             with self._at_remote():
                 anchor(clone, remote)
         with self._writing():
+            take_back_interrupted(clone.folder)
             self._checkout.finish_interrupted()
             self._checkout.to(clone.head)
             adopt(clone.folder)
@@ -71,6 +73,7 @@ class GitCycle:
 
     def _commit(self) -> None:
         with self._writing():
+            take_back_interrupted(self._clone.folder)
             fold_late_writes(self._clone.folder, self._swapper)
             done = commit_changes(self._clone, self._request.message, self._request.patience)
         self._outcome.committed += done.paths
@@ -133,6 +136,7 @@ class GitCycle:
     def _pull(self, target: str | None) -> None:
         with self._writing():
             self._clone.require_at_rest()
+            take_back_interrupted(self._clone.folder)
             pulled = self._checkout.to(target)
             self._commit()
         self._outcome.pulled += pulled

@@ -17,7 +17,7 @@ def conflicting(clone: Clone, overlap: Overlap, ours: Tree) -> list[str]:
     for name in overlap.names_among(ours):
         found = overlap.versions(name, ours)
         versions = map(contents, (found.base, found.ours, found.theirs))
-        for path, (base, mine, other) in locate_versions(name, *versions):
+        for path, (base, mine, other) in locate_versions(overlap.names.places(name), *versions):
             if base in (mine, other) or mine == other:
                 continue
             if base is None or mine is None or other is None:

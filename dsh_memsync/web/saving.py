@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dsh_memsync.store import header
-from dsh_memsync.store.editing import Edit, editing
+from dsh_memsync.sync.editing import Edit, editing
 from dsh_memsync.sync.history import device_of
 from dsh_memsync.sync.merge import Sides, merge_files, twins
 from dsh_memsync.sync.objects import holds

@@ -28,8 +28,8 @@ def test_old_folders_move_into_topics_and_overwrite_nothing(fleet, laptop):
     laptop.write("decisions/gbk.md", "决定".encode("gbk"))
     laptop.write("MEMORY.md", "- [Ann](people/ann.md) — a friend, as in people/ann.md\n")
     laptop.sync()
-    assert fleet.device("desktop").files() == laptop.files()
-    assert laptop.files() == {
+    assert fleet.device("desktop").files() == laptop.live()
+    assert laptop.live() == {
         "MEMORY.md": "- [Ann](topics/ann-2.md) — a friend, as in people/ann.md\n",
         "topics/ann.md": "- the new Ann\n",
         "topics/ann-2.md": "---\r\nname: Ann\r\ntype: person\r\n---\r\n- the old Ann\r\n",

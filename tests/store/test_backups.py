@@ -8,7 +8,7 @@ from dsh_memsync.errors import NotFoundError, RoleError
 from dsh_memsync.store.backups import create_backup, find_backup, list_backups
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.restoring import restore_backup
+from dsh_memsync.sync.restoring import restore_backup
 from tests.fleet import TRANSCRIPT
 from tests.killing import die, run_with_points
 

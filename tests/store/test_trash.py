@@ -6,8 +6,8 @@ import pytest
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.restoring import restore_trashed
 from dsh_memsync.store.trash import expire_trash, find_trashed, list_trash, trash_folder
+from dsh_memsync.sync.restoring import restore_trashed
 
 OLD, NEW = "20261027-101500-123", "20261028-101500-000"
 FOREIGN = {

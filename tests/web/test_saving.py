@@ -50,7 +50,7 @@ def test_a_save_outlives_a_deletion_and_follows_a_note_into_the_archive(api, pla
     revision = api.get("note", path=X)["revision"]
     plain.move(X, place) if place else plain.delete(X)
     saved = api.post("note", action="update", path=X, content="one\n2\nthree", revision=revision)
-    assert plain.files() == {place or X: "one\n2\nthree\n"}
+    assert plain.live() == {place or X: "one\n2\nthree\n"}
     assert api.get("note", path=X)["path"] == saved["path"] == (place or X)
 
 

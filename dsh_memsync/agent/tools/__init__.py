@@ -5,9 +5,9 @@ from dsh_memsync.agent.tools import core, files, history, notebook, reading, syn
 from dsh_memsync.agent.tools.tool import Effect, Result, Tool
 from dsh_memsync.config import Config
 from dsh_memsync.errors import RoleError, UsageError
-from dsh_memsync.store.adoption import adopt
-from dsh_memsync.store.editing import why_not_writable
 from dsh_memsync.store.presence import require_here
+from dsh_memsync.sync.adoption import adopt
+from dsh_memsync.sync.editing import why_not_writable
 from dsh_memsync.sync.health import read_health
 
 FAMILIES = {

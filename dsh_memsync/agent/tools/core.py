@@ -4,8 +4,8 @@ from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.tools.tool import TEXT, TITLE, Effect, Result, Tool, filled, one_of
 from dsh_memsync.errors import UsageError
 from dsh_memsync.store.budget import over_budget
-from dsh_memsync.store.editing import editing
 from dsh_memsync.store.sections import Sections, name_of, section_body
+from dsh_memsync.sync.editing import editing
 
 _DONE = {"append": "Appended to", "replace": "Replaced", "remove": "Removed"}
 

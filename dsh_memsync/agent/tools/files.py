@@ -22,11 +22,12 @@ from dsh_memsync.spelling import fold
 from dsh_memsync.store import header, inbox, notes, paths, topics
 from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.editing import decoded, editing, texts_in
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import stem_of
 from dsh_memsync.store.scope import ARCHIVE, is_never
 from dsh_memsync.store.sections import with_new_lines
+from dsh_memsync.store.texts import decoded, texts_in
+from dsh_memsync.sync.editing import editing
 
 _MOST_HITS, _MOST_LISTED, _MOST_KEYS = 20, 200, 50
 

@@ -12,7 +12,7 @@ from dsh_memsync.search.rank import best_entries
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.spelling import count
 from dsh_memsync.store import notebook, notes
-from dsh_memsync.store.editing import read_text
+from dsh_memsync.store.texts import read_text
 
 _MOST_HITS, _MOST_LISTED, _MOST_TAGS = 50, 200, 30
 

@@ -24,9 +24,9 @@ from dsh_memsync.search.similar import similar_notes
 from dsh_memsync.store import header, notes
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.drops import leave_drop
-from dsh_memsync.store.editing import Edit, editing
 from dsh_memsync.store.names import note_paths
 from dsh_memsync.store.scope import ARCHIVE, DONE
+from dsh_memsync.sync.editing import Edit, editing
 from dsh_memsync.sync.merge import twins
 
 _NOTES = (Kind.NOTE, Kind.ARCHIVED)

@@ -1,7 +1,9 @@
 """The merge rules: pure functions of base, ours (this device) and theirs (the remote)."""
 
 from dsh_memsync.sync.merge.files import (
+    UNMOVED,
     Files,
+    Names,
     beside,
     identity,
     is_beside,
@@ -13,7 +15,9 @@ from dsh_memsync.sync.merge.lines import Sides
 from dsh_memsync.sync.merge.markdown import merge_markdown
 
 __all__ = [
+    "UNMOVED",
     "Files",
+    "Names",
     "Sides",
     "beside",
     "identity",

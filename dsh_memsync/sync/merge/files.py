@@ -1,12 +1,11 @@
-"""Merges files that both sides changed, created, deleted or archived."""
+"""Merges files that both sides changed, created, deleted, moved or archived."""
 
 import hashlib
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from dsh_memsync.store.inbox import is_drop_name
-from dsh_memsync.store.notes import decode
+from dsh_memsync.store.notes import decode, is_prose
 from dsh_memsync.store.scope import ARCHIVE, NOTEBOOK
 from dsh_memsync.sync.merge.lines import Sides
 from dsh_memsync.sync.merge.markdown import merge_markdown, merge_notebook
@@ -32,6 +31,25 @@ def twins(path: str) -> tuple[str, ...]:
     return (live, ARCHIVE + live.removeprefix(_NOTES)) if is_note else (live,)
 
 
+class Names:
+    """Which paths are one file: a note's twins, and the two ends of each of `moves`."""
+
+    def __init__(self, moves: Iterable[tuple[str, str]] = ()) -> None:
+        self._places: dict[str, tuple[str, ...]] = {}
+        for old, new in moves:
+            places = tuple(dict.fromkeys((*self.places(old), *self.places(new))))
+            self._places |= dict.fromkeys(places, places)
+
+    def places(self, path: str) -> tuple[str, ...]:
+        return self._places.get(path) or twins(path)
+
+    def identity(self, path: str) -> str:
+        return self._places[path][0] if path in self._places else identity(path)
+
+
+UNMOVED = Names()
+
+
 def beside(path: str, data: bytes) -> str:
     """The name for a version that cannot be merged. It comes from the content, so every device picks it."""
     folder, name = posixpath.split(path)
@@ -45,22 +63,23 @@ def is_beside(path: str) -> bool:
     return bool(_BESIDE.fullmatch(path))
 
 
-def locate_versions(path: str, *versions: Files) -> Iterator[tuple[str, list[_Located | None]]]:
+def locate_versions(places: tuple[str, ...], *versions: Files) -> Iterator[tuple[str, list[_Located | None]]]:
     """The file's name, and where and what it is in each version.
 
-    Twins are one file, unless some version has a file in both places: then each is its own.
+    `places` are one file, unless some version has a file in two of them: then each is its own.
     """
-    places = twins(path)
     are_two = any(sum(place in files for place in places) > 1 for files in versions)
     for group in [(place,) for place in places] if are_two else [places]:
         yield group[0], [next(((at, files[at]) for at in group if at in files), None) for files in versions]
 
 
-def merge_files(base: Files, ours: Files, theirs: Files, sides: Callable[[str], Sides]) -> dict[str, bytes]:
-    """The files that result. A path that is absent is deleted; give a note's twin wherever it exists."""
+def merge_files(
+    base: Files, ours: Files, theirs: Files, sides: Callable[[str], Sides], names: Names = UNMOVED
+) -> dict[str, bytes]:
+    """The files that result. A path that is absent is deleted; give a file wherever it exists."""
     merged: dict[str, bytes] = {}
-    for name in dict.fromkeys(map(identity, (*base, *ours, *theirs))):
-        for _, (old, mine, other) in locate_versions(name, base, ours, theirs):
+    for name in dict.fromkeys(map(names.identity, (*base, *ours, *theirs))):
+        for _, (old, mine, other) in locate_versions(names.places(name), base, ours, theirs):
             merged |= _merge_file(old, mine, other, sides)
     return merged
 
@@ -79,12 +98,8 @@ def _merge_file(
     if old in (mine, other) or mine == other:
         return {path: other if mine == old else mine}
     old_text, our_text, their_text = None if old is None else decode(old), decode(mine), decode(other)
-    if our_text is None or their_text is None or not _is_prose(path):
+    if our_text is None or their_text is None or not is_prose(path):
         return {path: other, beside(path, mine): mine}
     if path == NOTEBOOK:
         return {path: merge_notebook(old_text, our_text, their_text).encode()}
     return {path: merge_markdown(old_text, our_text, their_text, lambda: sides(theirs[0])).encode()}
-
-
-def _is_prose(path: str) -> bool:
-    return path.lower().endswith((".md", ".markdown")) or is_drop_name(path)

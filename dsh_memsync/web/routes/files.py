@@ -7,8 +7,9 @@ from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.search.entries import kind_of
 from dsh_memsync.store import budget, conflicts, header
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.editing import decoded, editing
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.texts import decoded
+from dsh_memsync.sync.editing import editing
 from dsh_memsync.web import markup, places
 from dsh_memsync.web.guard import MAX_BODY_BYTES
 from dsh_memsync.web.routes.route import Json, Route

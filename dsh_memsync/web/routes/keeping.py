@@ -5,8 +5,8 @@ import posixpath
 from dsh_memsync.agent.tools.tool import NAME, one_of
 from dsh_memsync.store.backups import Backup, create_backup, delete_backup, find_backup, list_backups
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.restoring import restore_backup, restore_trashed
 from dsh_memsync.store.trash import Trashed, find_trashed, list_trash, purge
+from dsh_memsync.sync.restoring import restore_backup, restore_trashed
 from dsh_memsync.web.routes.route import NUMBER, Json, Route, milliseconds, needed
 from dsh_memsync.web.site import Site
 

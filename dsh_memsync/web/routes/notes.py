@@ -9,10 +9,11 @@ from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.search.entries import Kind, id_of, kind_of, line_id
 from dsh_memsync.store import conflicts, header, notebook, notes, topics
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.editing import editing, read_text
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import numbered, slug
 from dsh_memsync.store.scope import NOTEBOOK
+from dsh_memsync.store.texts import read_text
+from dsh_memsync.sync.editing import editing
 from dsh_memsync.sync.merge import twins
 from dsh_memsync.web import places
 from dsh_memsync.web.forms import form_of, with_form

@@ -11,10 +11,10 @@ from dsh_memsync.store import header, topics
 from dsh_memsync.store.backups import list_backups
 from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.editing import read_text
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.ledger import Job
 from dsh_memsync.store.scope import DISTILLED
+from dsh_memsync.store.texts import read_text
 from dsh_memsync.store.transcripts import waiting_transcripts
 from dsh_memsync.store.trash import list_trash
 from dsh_memsync.web.routes.files import budget_json, file_json, read_to_edit

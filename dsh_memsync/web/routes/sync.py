@@ -7,8 +7,8 @@ from dataclasses import asdict
 from dsh_memsync.agent.tools.tool import NAME, one_of
 from dsh_memsync.errors import MemsyncError
 from dsh_memsync.store import conflicts
-from dsh_memsync.store.editing import read_text
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.texts import read_text
 from dsh_memsync.sync import resolve
 from dsh_memsync.sync.cycle import sync_once
 from dsh_memsync.sync.decisions import Hold

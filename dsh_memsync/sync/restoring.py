@@ -6,11 +6,11 @@ from datetime import datetime
 
 from dsh_memsync.errors import UsageError
 from dsh_memsync.store.backups import Backup, create_backup, inside, memory_files
-from dsh_memsync.store.editing import editing
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.scope import is_never
 from dsh_memsync.store.trash import Trashed, purge
+from dsh_memsync.sync.editing import editing
 
 _TOOL = "restore"
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from dsh_memsync.errors import MemsyncError, explain
 from dsh_memsync.store import header, notebook, notes, topics
-from dsh_memsync.store.editing import editing
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.links import relinked
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.scope import NOTEBOOK, is_kept_here
 from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.sync.editing import editing
 
 log = logging.getLogger(__name__)
 

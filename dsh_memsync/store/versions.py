@@ -1,0 +1,122 @@
+"""The versions that a file has had on this device since it was last saved by hand.
+
+An editor may still have any of them open. git cannot tell which they were or when they came: a rebase
+replaces commits, a commit's date is another device's, and a tool's write may be in no commit yet.
+"""
+
+import contextlib
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from dsh_memsync.errors import disk_trouble
+from dsh_memsync.store.catalog import is_damage
+from dsh_memsync.store.folder import Folder
+
+KEPT_SECONDS = 7 * 24 * 3600
+_MOST_BYTES_PER_PATH = 8_000_000
+_SET_UP = """
+    PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS versions (path BLOB, at REAL, by_hand INTEGER, data BLOB);
+    CREATE INDEX IF NOT EXISTS paths ON versions (path);
+"""
+
+
+@dataclass(frozen=True)
+class Version:
+    data: bytes | None
+    """None when the file was moved away or deleted."""
+    at: float
+    by_hand: bool
+    """It was found in the file, and not put there by a pull or a tool."""
+
+
+class Versions:
+    """Use it under the write lock. A damaged store starts again, empty."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._file = folder.state / "versions.sqlite"
+        self._database: sqlite3.Connection | None = None
+        self._depth = 0
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """The calls inside share one transaction. With none, the store is not opened."""
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            if not self._depth and (database := self._database):
+                self._database = None
+                with self._guarded(), contextlib.closing(database):
+                    database.commit()
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, zlib.error) as error:
+            if isinstance(error, sqlite3.Error) and not is_damage(error):
+                raise disk_trouble(f"A cache cannot be written ({error})", self._file) from None
+            os.truncate(self._file, 0)
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        with self.together(), self._guarded():
+            if not self._database:
+                os.close(os.open(self._file, os.O_CREAT | os.O_RDWR, 0o600))
+                self._database = sqlite3.connect(self._file)
+                with self._guarded():
+                    self._database.executescript(_SET_UP)
+            yield self._database
+
+    def add(self, path: str, before: bytes, after: bytes | None) -> None:
+        """`before` is about to be replaced."""
+        key, now = os.fsencode(path), time.time()
+        with self._opened() as database:
+            query = "SELECT rowid, length(data) FROM versions WHERE path = ? ORDER BY rowid"
+            rows = database.execute(query, (key,)).fetchall()
+            last = database.execute("SELECT data FROM versions WHERE rowid = ?", rows[-1][:1]) if rows else []
+            new = [(False, after)]
+            if before not in [_unpacked(data) for (data,) in last]:
+                new.insert(0, (True, before))
+            values = ((key, now, by_hand, data and zlib.compress(data, 1)) for by_hand, data in new)
+            database.executemany("INSERT INTO versions VALUES (?, ?, ?, ?)", values)
+            if len(rows) > 2 and sum(size or 0 for _, size in rows) > _MOST_BYTES_PER_PATH:
+                database.execute("DELETE FROM versions WHERE rowid = ?", rows[1][:1])
+
+    def paths(self) -> set[str]:
+        with self._opened() as database:
+            return {os.fsdecode(key) for (key,) in database.execute("SELECT DISTINCT path FROM versions")}
+        return set()
+
+    def of(self, path: str) -> list[Version]:
+        """Oldest first."""
+        with self._opened() as database:
+            query = "SELECT data, at, by_hand FROM versions WHERE path = ? ORDER BY rowid"
+            rows = database.execute(query, (os.fsencode(path),))
+            return [Version(_unpacked(data), at, bool(by_hand)) for data, at, by_hand in rows]
+        return []
+
+    def forget(self, paths: Iterable[str]) -> None:
+        with self._opened() as database:
+            database.executemany("DELETE FROM versions WHERE path = ?", ((os.fsencode(p),) for p in paths))
+
+    def expire(self, now: float) -> None:
+        """A version goes when the one that replaced it is a week old."""
+        if self._file.exists():
+            with self._opened() as database:
+                database.execute(
+                    "DELETE FROM versions WHERE path IN (SELECT path FROM versions GROUP BY path HAVING "
+                    "max(at) < :old) OR rowid < (SELECT max(rowid) FROM versions AS later WHERE later.path = "
+                    "versions.path AND later.at < :old)",
+                    {"old": now - KEPT_SECONDS},
+                )
+
+
+def _unpacked(data: bytes | None) -> bytes | None:
+    return data and zlib.decompress(data)

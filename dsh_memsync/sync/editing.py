@@ -1,0 +1,331 @@
+"""The one door through which a tool, a command or the page changes the files of a primary.
+
+A writer is merged against the version that it saw. Text that goes and that no commit holds is copied to
+the trash first. An edit of several files happens whole or not at all.
+"""
+
+import base64
+import contextlib
+import functools
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from dsh_memsync.config import Config
+from dsh_memsync.durable import flush, flush_folders, write_unflushed
+from dsh_memsync.errors import MemsyncError, NotFoundError, RoleError
+from dsh_memsync.store import notes
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.folder import Content, Folder
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.names import numbered
+from dsh_memsync.store.secrets import refuse_secrets
+from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.store.swap import Swapper
+from dsh_memsync.store.texts import decoded
+from dsh_memsync.store.trash import keep_copies, trash_folder
+from dsh_memsync.store.writes import ANY, digest, is_wiped, record_write
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.history import device_of
+from dsh_memsync.sync.merge import Names, Sides, merge_files, twins
+from dsh_memsync.sync.merge.likeness import nearest
+from dsh_memsync.sync.moves import whereabouts
+from dsh_memsync.sync.objects import holds
+from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.repairs import report_repair
+from dsh_memsync.sync.setup import uses_repository
+
+_MOST_NAMED_PATHS = 100
+
+
+@dataclass(frozen=True)
+class Revised:
+    path: str
+    """The file may have been archived or moved meanwhile."""
+    text: str
+    sent: str
+    """The writer's own text. It differs from `text` when others' changes were merged in."""
+
+
+@dataclass(frozen=True)
+class _Write:
+    path: str
+    old: bytes | None
+    new: bytes
+    mode: int | None = None
+
+
+@dataclass(frozen=True)
+class _Move:
+    path: str
+    to: str
+
+
+class Edit:
+    """Collects changes. They are made in order when the `editing` block ends, and not at all if it raises."""
+
+    def __init__(self, folder: Folder, tool: str, is_new_text: bool) -> None:
+        self._folder = folder
+        self._tool = tool
+        self._is_new_text = is_new_text
+        self._found: dict[str, Content | None] = {}
+        self._steps: list[_Write | _Move] = []
+        self._results: dict[str, bytes | None] = {}
+        self._meant: set[str] = set()
+        """The paths whose result does not depend on what they held."""
+        self.copies: dict[str, str] = {}
+        """After the block: each file that lost text which no commit holds, and its copy in the trash."""
+
+    @functools.cached_property
+    def _clone(self) -> Clone | None:
+        """None also when git is missing or the repository damaged: neither may cost a write."""
+        with contextlib.suppress(MemsyncError):
+            return Clone(self._folder, Pulse()) if uses_repository(self._folder) else None
+        return None
+
+    def read_bytes(self, path: str) -> bytes | None:
+        """What the file held when the edit began."""
+        if path not in self._found:
+            self._found[path] = self._folder.read(path)
+        content = self._found[path]
+        return content.data if content else None
+
+    def read(self, path: str) -> str | None:
+        return decoded(self._folder, path, self.read_bytes(path))
+
+    def read_if_text(self, path: str) -> str | None:
+        data = self.read_bytes(path)
+        return None if data is None else notes.decode(data)
+
+    def require(self, path: str) -> str:
+        text = self.read(path)
+        if text is None:
+            raise NotFoundError(f"There is no file {path} in the memory.")
+        return text
+
+    def is_free(self, path: str) -> bool:
+        return self.read_bytes(path) is None and not self._folder.exists(path) and path not in self._results
+
+    def write(self, path: str, text: str | bytes, mode: int | None = None) -> None:
+        """For a text made from what this edit has read. At most once for a path; `mode` is for a new file."""
+        data, old = text.encode() if isinstance(text, str) else text, self.read_bytes(path)
+        if data != old:
+            if self._is_new_text:
+                refuse_secrets(self._folder.config, data, old)
+            content = self._found[path]
+            self._steps.append(_Write(path, old, data, content.mode if content else mode))
+            self._results[path] = data
+
+    def put_back(self, path: str, data: bytes, mode: int | None = None) -> None:
+        """For an earlier version that a person asked for. The loss guard lets it replace anything."""
+        self.write(path, data, mode)
+        self._meant.add(path)
+
+    def revise(self, path: str, seen: str | None, change: Callable[[str], str]) -> Revised:
+        """For a writer that read the file earlier. `change` makes its text from `seen`, which it read.
+
+        What has changed since is merged in, by the rules of a pull. With `seen` None, because the file did
+        not exist or the version is lost, `change` gets the present text and every line of both is kept.
+        """
+        present = self.read(path)
+        sent = change((present or "") if seen is None else seen)
+        place = self.locate(path) if present is None and seen is not None else path
+        theirs = self.read_bytes(place)
+        # A file that was wiped meanwhile is an accident, and no deletion of each line.
+        if present == seen or theirs is None or is_wiped(theirs):
+            self.write(place, sent)
+            return Revised(place, sent, sent)
+        base = {} if seen is None else {path: seen.encode()}
+        merged = merge_files(
+            base, {path: sent.encode()}, {place: theirs}, self._sides, Names([(path, place)])
+        )
+        for name, data in merged.items():
+            self.write(name, data)
+        return Revised(place, decoded(self._folder, place, merged[place]) or "", sent)
+
+    def locate(self, path: str) -> str:
+        """Where the file that was at `path` is now. `path` itself if it was deleted."""
+        if found := next(filter(self._folder.exists, (path, *twins(path))), None):
+            return found
+        return (self._clone and whereabouts(self._clone, path)) or path
+
+    def _sides(self, path: str) -> Sides:
+        clone, device = self._clone, self._folder.config.device
+        last = clone.history.commits(None, clone.head, 1, [path]) if clone and clone.head else []
+        is_that = last and any(c.new and holds(c.new.oid, self.read_bytes(path)) for c in last[0].changes)
+        return Sides(f"{device} ({self._tool})", device_of(last[0]) if is_that else device)
+
+    def move(self, path: str, wanted: str) -> str:
+        """Returns the path that the file gets, since it overwrites nothing."""
+        data = self._results.get(path, self.read_bytes(path))
+        if data is None:
+            raise NotFoundError(f"There is no file {path} in the memory.")
+        target = next(filter(self.is_free, numbered(wanted)))
+        self._steps.append(_Move(path, target))
+        self._results |= {path: None, target: data}
+        self._meant |= {path, target}
+        return target
+
+    def trash(self, path: str, now: datetime) -> str:
+        return self.move(path, f"{trash_folder(now)}/{path}")
+
+    def _at_risk(self) -> dict[str, bytes]:
+        """The files that lose text which no commit holds."""
+        writes = (step for step in self._steps if isinstance(step, _Write))
+        losing = {step.path: step.old for step in writes if step.old and _loses_text(step.old, step.new)}
+        if losing and self._clone:
+            named = losing if len(losing) <= _MOST_NAMED_PATHS else ()
+            with contextlib.suppress(MemsyncError):
+                tree = self._clone.history.files(self._clone.head, *named)
+                return {p: old for p, old in losing.items() if p not in tree or not holds(tree[p].oid, old)}
+        return losing
+
+    def _apply(self, progress: Callable[[str], None]) -> None:
+        folder = self._folder
+        if not self._steps:
+            return
+        if at_risk := self._at_risk():
+            place = keep_copies(folder, at_risk, local_now())
+            self.copies = {path: f"{place}/{path}" for path in at_risk}
+        before = {p: ANY if p in self._meant else digest(self.read_bytes(p)) for p in self._results}
+        steps = {path: (before[path], digest(data)) for path, data in self._results.items()}
+        record_write(folder, self._tool, sorted(steps), steps)
+        try:
+            _carry_out(folder, self._tool, self._steps, progress)
+        except BaseException:
+            _take_back(folder)
+            raise
+
+
+def _loses_text(old: bytes, new: bytes) -> bool:
+    """Every edit of a note replaces its `updated:` line."""
+    before, after = (Counter(map(bytes.strip, data.splitlines())) for data in (old, new))
+    return not is_wiped(old) and any(line and not line.startswith(b"updated:") for line in before - after)
+
+
+def _stage(folder: Folder) -> Path:
+    return folder.state / "edit"
+
+
+def _journal(folder: Folder) -> Path:
+    return _stage(folder) / "journal.json"
+
+
+def _carry_out(
+    folder: Folder, tool: str, steps: Sequence[_Write | _Move], progress: Callable[[str], None]
+) -> None:
+    """While the journal exists, the edit counts as not made."""
+    stage = _stage(folder)
+    stage.mkdir(exist_ok=True)
+    writes = {f"{stage}{os.sep}{n}": step for n, step in enumerate(steps) if isinstance(step, _Write)}
+    for file, write in writes.items():
+        Path(file).unlink(missing_ok=True)
+        write_unflushed(file, write.new, write.mode)
+    flush(list(writes))
+    if len(steps) > 1:
+        write_record(_journal(folder), {"tool": tool, "steps": list(map(_row, steps))})
+    with contextlib.closing(Swapper(folder)) as swapper, swapper.versions.together():
+        for number, step in enumerate(steps):
+            progress(f"Writing: {number} of {len(steps)} files")
+            if isinstance(step, _Move):
+                swapper.move(step.path, step.to)
+            else:
+                swapper.put(step.path, f"{stage}{os.sep}{number}", step.old)
+    _finish(folder, steps)
+
+
+def _finish(folder: Folder, steps: Sequence[_Write | _Move]) -> None:
+    paths = [*(step.path for step in steps), *(step.to for step in steps if isinstance(step, _Move))]
+    flush_folders({(folder.root / path).parent for path in paths})
+    if is_interrupted(folder):
+        _journal(folder).unlink()
+        flush_folders([_stage(folder)])
+
+
+def _row(step: _Write | _Move) -> list[str | None]:
+    if isinstance(step, _Move):
+        return [step.path, step.to]
+    return [step.path, *(None if d is None else base64.b64encode(d).decode() for d in (step.old, step.new))]
+
+
+def _step(path: str, *rest: str) -> _Write | _Move:
+    if len(rest) == 1:
+        return _Move(path, rest[0])
+    return _Write(path, None if rest[0] is None else base64.b64decode(rest[0]), base64.b64decode(rest[1]))
+
+
+def is_interrupted(folder: Folder) -> bool:
+    return _journal(folder).exists()
+
+
+def take_back_interrupted(folder: Folder) -> None:
+    """Undoes an edit that a kill cut short. Call it under the write lock, before the files are relied on."""
+    if is_interrupted(folder):
+        tool = _take_back(folder)
+        report_repair(folder.state, f"A change by `{tool}` was cut short, and is taken back. Run it again.")
+
+
+def _take_back(folder: Folder) -> str:
+    journal = read_record(_journal(folder), lambda tool, steps: (str(tool), [_step(*row) for row in steps]))
+    tool, steps = journal or ("edit", [])
+    with contextlib.closing(Swapper(folder)) as swapper:
+        for step in reversed(steps):
+            if isinstance(step, _Write):
+                _unwrite(folder, swapper, step)
+            elif folder.exists(step.to) and not folder.exists(step.path):
+                swapper.move(step.to, step.path)
+                folder.remove_emptied(step.to)
+    _finish(folder, steps)
+    shutil.rmtree(_stage(folder), ignore_errors=True)
+    return tool
+
+
+def _unwrite(folder: Folder, swapper: Swapper, step: _Write) -> None:
+    """What a person has typed into the file since stays."""
+    path, found = step.path, folder.read_bytes(step.path)
+    if found is None or found == step.old:
+        return
+    if step.old is None:
+        if found == step.new:
+            swapper.remove(path, found)
+    elif found == step.new or nearest([step.new, step.old], found) == 0:
+        sides = Sides(folder.config.device, "before")
+        merged = merge_files({path: step.new}, {path: found}, {path: step.old}, lambda _: sides)
+        for name, data in merged.items():
+            swapper.write(name, data, folder.read_bytes(name))
+
+
+def why_not_writable(config: Config) -> str:
+    if config.read_only:
+        return "This device is readOnly. Use another, or run `dsh-memsync config set readOnly false`."
+    return (
+        "Only a primary can change the memory, and this device is a child. Make the change there, or send it "
+        "with memory_inbox or `dsh-memsync drop`."
+    )
+
+
+@contextlib.contextmanager
+def editing(
+    folder: Folder,
+    tool: str,
+    *,
+    is_new_text: bool = True,
+    any_role: bool = False,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Iterator[Edit]:
+    """When it ends the changes are on disk, and a running loop commits them under the name `tool`.
+
+    A secret in new text is refused. One in text that is only moved is left to the commit's guard.
+    `any_role` is for putting back what the branch has, which a child may do too.
+    """
+    if not (any_role or folder.config.writes_everything):
+        raise RoleError(why_not_writable(folder.config))
+    with write_lock(folder):
+        take_back_interrupted(folder)
+        edit = Edit(folder, tool, is_new_text)
+        yield edit
+        edit._apply(progress)

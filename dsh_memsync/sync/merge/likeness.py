@@ -1,0 +1,115 @@
+"""How alike two texts are. Spacing, letter case and Markdown's punctuation make no difference."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeVar
+
+from dsh_memsync.search.tokens import pieces
+from dsh_memsync.store import header
+from dsh_memsync.store.conflicts import marker_of
+from dsh_memsync.store.outline import heading_level, is_item
+from dsh_memsync.store.secrets import as_text
+
+T = TypeVar("T")
+Facts = Counter[tuple[str, str]]
+"""Lines, each after the heading and the label that it stands under."""
+
+_IN_HEADER = "---"
+_MARKUP = re.compile(r"[\s*_#>`|\\•+-]+")
+# Two people do not write so much alike by chance.
+_TELLING_BYTES = 25
+_MOST_PAIRS = 10_000
+
+
+def words_in(text: str) -> Counter[str]:
+    """A Chinese character counts as a word."""
+    return Counter(word for run, other in pieces(text) for word in run or [other])
+
+
+def body_of(data: bytes) -> str:
+    """Without the header, much of which any two notes share. A file that is all header keeps it."""
+    text = as_text(data)
+    body = header.parse(text).body
+    return body if body.strip() else text
+
+
+def loses_most(old: Counter[str], new: Counter[str]) -> bool:
+    return 2 * (old - new).total() > old.total()
+
+
+def facts_in(data: bytes) -> Facts:
+    """A heading or a label that has text under it is that text's place, and no fact of its own."""
+    document = header.parse(as_text(data))
+    found = Counter((_IN_HEADER, _plain(field.raw)) for field in document.fields)
+    lines = [line for line in header.split_lines(document.body) if _plain(line) and not marker_of(line)]
+    heading = label = ""
+    for line, following in zip(lines, [*lines[1:], "# "], strict=False):
+        is_listed = is_item(line) or line[0] in " \t"
+        if heading_level(line):
+            heading, label = _plain(line), ""
+            is_place = not heading_level(following)
+        elif is_place := not is_listed and is_item(following):
+            label = _plain(line)
+        if not is_place:
+            found[f"{heading}\n{label if is_listed else ''}", _plain(line)] += 1
+    return found
+
+
+def _plain(line: str) -> str:
+    return _MARKUP.sub(" ", line).strip()
+
+
+def nearest(versions: Sequence[bytes], saved: bytes) -> int:
+    """Which of `versions`, oldest first, `saved` was most likely made from. The later one wins a tie."""
+    facts = [facts_in(version) for version in versions]
+    typed = _before_editing(facts_in(saved), facts)
+    distances = {at: _distance(facts[at], typed) for at in range(_surely_seen(facts, typed), len(facts))}
+    least, words = min(distances.values()), words_in(as_text(saved))
+    tied = [at for at in reversed(distances) if distances[at] == least]
+    return min(tied, key=lambda at: _distance(words_in(as_text(versions[at])), words))
+
+
+def _distance(one: Counter[T], other: Counter[T]) -> int:
+    return (one - other).total() + (other - one).total()
+
+
+def _surely_seen(versions: Sequence[Facts], saved: Facts) -> int:
+    """The last version that brought lines which `saved` can only have from there."""
+    known: Facts = Counter()
+    last = 0
+    for at, facts in enumerate(versions):
+        repeated = [fact for fact in facts - known if saved[fact] > known[fact]]
+        if len(repeated) > 1 or any(
+            p == _IN_HEADER or len(x.encode()) >= _TELLING_BYTES for p, x in repeated
+        ):
+            last = at
+        known |= facts
+    return last
+
+
+def _before_editing(saved: Facts, versions: Sequence[Facts]) -> Facts:
+    """With each line that only ticks, extends or respells a newly arrived one put back as that one."""
+    arrived = list(versions[-1] - versions[0] - saved)
+    new = [fact for fact in saved if not any(fact in facts for facts in versions)]
+    result = saved.copy()
+    gone = versions[0] - versions[-1]
+    for fact in new if len(new) * (len(arrived) + len(gone)) <= _MOST_PAIRS else ():
+        older = [line for place, line in gone if place == fact[0]]
+        for source in (one for one in arrived if one[0] == fact[0] and _is_edit(one[1], fact[1])):
+            # If it replaced a longer line, the edit may as well be of that.
+            if not any(_is_edit(source[1], line) and _is_edit(line, fact[1]) for line in older):
+                result += Counter({source: 1, fact: -1})
+                arrived.remove(source)
+                break
+    return result
+
+
+def _is_edit(old: str, new: str) -> bool:
+    before, after = words_in(old), words_in(new)
+    added = [word for word in after - before if word.isalpha()]
+    return bool(before) and all(
+        len(word) > 4 and word.isalpha() and difflib.get_close_matches(word, added, 1, 0.84)
+        for word in before - after
+    )
