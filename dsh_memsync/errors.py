@@ -79,6 +79,14 @@ class RewrittenError(StoppedError):
     """The remote's history no longer has text that this device has."""
 
 
+class DamagedRecordError(PausedError):
+    """A record that cannot be worked out again does not read as one."""
+
+    def __init__(self, path: os.PathLike[str]) -> None:
+        super().__init__(f"{path} is damaged. Run `dsh-memsync sync`, which rebuilds it and loses nothing.")
+        self.path = path
+
+
 class ConflictError(DecisionError):
     def __init__(self, paths: tuple[str, ...]) -> None:
         super().__init__(

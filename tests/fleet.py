@@ -1,5 +1,6 @@
 """Devices with real folders, real git and real processes, around one bare remote."""
 
+import contextlib
 import json
 import os
 import re
@@ -59,6 +60,16 @@ def wait_for(condition, seconds=30):
         assert time.monotonic() < deadline, f"it never happened: line {condition.__code__.co_firstlineno}"
         time.sleep(0.02)
     return result
+
+
+@contextlib.contextmanager
+def clock_ahead(seconds):
+    """Moves `time.time` in this process. faketime is for whole commands."""
+    real = time.time_ns
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: real() + int(seconds * 1e9))
+        patch.setattr(time, "time", lambda: real() / 1e9 + seconds)
+        yield
 
 
 def note(title, body="text", created="2026-10-25T02:49:12.000Z", **more):

@@ -26,8 +26,8 @@ _WITH_PATH = {"keep": True, "allow": True, "send": None}
 @click.option("--merge", is_flag=True, help="Merge the conflict that `onConflict: abort` stopped at.")
 @click.option("--send", is_flag=True, help="Turn a child's held edits (or only PATH) into drops.")
 @click.option("--allow", is_flag=True, help="Sync PATH, which is held for a secret or purged text.")
-@click.option("--restore", is_flag=True, help="Bring back the files of a held deletion.")
-@click.option("--delete", is_flag=True, help="Carry out a held deletion on every device.")
+@click.option("--restore", is_flag=True, help="Bring back the files and the text of a held loss.")
+@click.option("--delete", is_flag=True, help="Carry out a held loss on every device.")
 @click.option(
     "--accept-remote", is_flag=True, help="Follow a rewritten remote. What vanishes goes to .trash/."
 )
@@ -75,10 +75,14 @@ def _settle(folder: "Folder", action: str, path: str, keep: str, pulse: "Pulse")
             f"Made drops of what was written in {name_some(sent)}." if sent else "Nothing here can be sent."
         )
     if action == "restore":
-        back = resolve.undo_deletion(folder, pulse)
-        return f"Brought back {name_some(back)}." if back else "No deletion is held."
-    gone = resolve.confirm_deletion(folder, pulse)
-    return f"Deleted {name_some(gone)}. They stay in git history." if gone else "No deletion is held."
+        back = resolve.restore_losses(folder, pulse)
+        return f"Brought back {name_some(back)}." if back else "No loss is held."
+    gone = resolve.confirm_losses(folder, pulse)
+    return (
+        f"Confirmed the change to {name_some(gone)}. The text stays in git history."
+        if gone
+        else "No loss is held."
+    )
 
 
 def _list_decisions(config: Config, done: str | None, as_json: bool) -> bool:

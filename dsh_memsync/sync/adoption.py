@@ -5,13 +5,13 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsh_memsync.errors import MemsyncError, explain
+from dsh_memsync.errors import DamagedRecordError, MemsyncError, explain
 from dsh_memsync.store import header, notebook, notes, topics
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.links import relinked
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.scope import NOTEBOOK, is_kept_here
-from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.store.state import read_lasting, write_lasting
 from dsh_memsync.sync.editing import editing
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,11 @@ def unadopted(folder: Folder) -> list[str]:
     old = old_notebook(folder)
     if folder.config.writes_everything and old.is_file() and notes.decode(old.read_bytes()) is None:
         return [f"{old} is not UTF-8, so its lines are not imported. Save it as UTF-8."]
+    try:
+        if folder.config.writes_everything and old.is_file():
+            _imported(folder)
+    except MemsyncError as error:
+        return [str(error)]
     return []
 
 
@@ -45,25 +50,34 @@ def _import_notebook(folder: Folder) -> None:
     version = version_of(old.resolve())
     if version is None:
         return
-    # Not in .memsync/, which may be deleted: the lines that were removed here would come back.
-    record = folder.config.source.home / "memsync" / "notebook-imported.json"
-    if _imported(record)[0] == version:
+    if _imported(folder)[0] == version:
         return
     with write_lock(folder):
         lines = notebook.parse(notes.decode(old.read_bytes()) or "").values()
-        done = _imported(record)[1]
+        done = _imported(folder)[1]
         new = {line.key: line for line in lines if _digest(line) not in done}
         with editing(folder, _TOOL, is_new_text=False) as edit:
             text = edit.read(NOTEBOOK) or ""
             present = {line.key for line in notebook.parse(text).values()}
             if missing := [line for key, line in new.items() if key not in present]:
                 edit.write(NOTEBOOK, notebook.with_lines(text, missing))
-        record.parent.mkdir(exist_ok=True)
-        write_record(record, {"version": version, "lines": sorted(done | set(map(_digest, lines)))})
+        _record(folder).parent.mkdir(exist_ok=True)
+        write_lasting(_record(folder), {"version": version, "lines": sorted(done | set(map(_digest, lines)))})
 
 
-def _imported(record: Path) -> tuple[str, set[str]]:
-    return read_record(record, lambda version, lines: (version, set(lines))) or ("", set())
+def _record(folder: Folder) -> Path:
+    """Not in .memsync/, which may be deleted: the lines that were removed here would come back."""
+    return folder.config.source.home / "memsync" / "notebook-imported.json"
+
+
+def _imported(folder: Folder) -> tuple[str, set[str]]:
+    try:
+        return read_lasting(_record(folder), lambda version, lines: (version, set(lines))) or ("", set())
+    except DamagedRecordError as error:
+        raise MemsyncError(
+            f"{error.path} is damaged, so {old_notebook(folder)} is not imported. Delete that record to "
+            "import every line again, even those that you have removed since."
+        ) from None
 
 
 def _digest(line: notebook.Line) -> str:

@@ -26,7 +26,9 @@ from dsh_memsync.sync.clashes import crowded_out, illegal_here, name_key
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.deferred import Deferred, read_deferred, write_deferred
 from dsh_memsync.sync.folding import fold_into, read_files
-from dsh_memsync.sync.merge import identity, twins
+from dsh_memsync.sync.holds import read_holds
+from dsh_memsync.sync.merge import Names, identity
+from dsh_memsync.sync.moves import committed_moves, is_same_text
 from dsh_memsync.sync.objects import EXECUTABLE, Change, Entry, holds
 
 log = logging.getLogger(__name__)
@@ -162,13 +164,15 @@ class Checkout:
             with self._deferring([step], left):
                 found[step.path] = None if step.path in renamed else self._read(step)
         steps = [step for step in steps if step.path not in left]
-        edited = {identity(step.path) for step in steps if _is_edited(step, found[step.path])}
-
-        plain = _in_order([step for step in steps if identity(step.path) not in edited])
-        for step in self._counted(plain, "Writing"):
-            with self._deferring([step], left):
-                self._swap(step, found[step.path])
-        self._fold([step for step in steps if identity(step.path) in edited], plan, left)
+        moves = self._moves_to_follow(steps, found, changes)
+        names = Names(moves.items())
+        edited = {names.identity(step.path) for step in steps if _is_edited(step, found[step.path])}
+        plain = _in_order([step for step in steps if names.identity(step.path) not in edited])
+        with self._swapper.versions.together():
+            for step in self._counted(plain, "Writing"):
+                with self._deferring([step], left):
+                    self._swap(step, found[step.path])
+        self._fold([step for step in steps if names.identity(step.path) in edited], plan, left, moves)
         flush_folders(self._folder.root / top for top in {step.path.rpartition("/")[0] for step in steps})
 
         if stuck := [path for path in left if path not in earlier and left[path].reason != _EXCLUDED]:
@@ -179,6 +183,23 @@ class Checkout:
         self._clone.move_branch(plan.target)
         if len(steps) > _MANY:
             self._clone.refresh_index()
+
+    def _moves_to_follow(
+        self, steps: Sequence[_Step], found: Mapping[str, Content | None], changes: Sequence[Change]
+    ) -> dict[str, str]:
+        """The incoming moves of files that are edited here."""
+        edited = {
+            step.path: (step.old, content.data)
+            for step in steps
+            if step.old and not step.new and (content := found[step.path]) and _is_edited(step, content)
+        }
+        # Under another name, a file that is held for purged text would no longer be.
+        wanted = set(map(identity, edited)) - set(read_holds(self._clone).purged if edited else ())
+        moves = committed_moves(self._clone, changes, wanted) if wanted else {}
+        moves = {path: to for path, to in moves.items() if path in edited and found.get(to, 1) is None}
+        stored = self._clone.history.read(edited[path][0] for path in moves)
+        # A line that was appended where a file had just gone is no edit of that file.
+        return {p: to for p, to in moves.items() if is_same_text(stored[edited[p][0]], edited[p][1])}
 
     def _remaining(self, steps: Sequence[_Step]) -> tuple[list[_Step], set[str]]:
         """The steps to take, and the new names under which this disk still shows an old name's file."""
@@ -226,25 +247,28 @@ class Checkout:
         else:
             self._swapper.put(step.path, self._file(step), found.data if found else None)
 
-    def _fold(self, steps: Sequence[_Step], plan: _Plan, left: dict[str, Deferred]) -> None:
+    def _fold(
+        self, steps: Sequence[_Step], plan: _Plan, left: dict[str, Deferred], moves: Mapping[str, str]
+    ) -> None:
         if not steps:
             return
+        names = Names(moves.items())
         groups: dict[str, list[_Step]] = {}
         for step in steps:
-            groups.setdefault(identity(step.path), []).append(step)
+            groups.setdefault(names.identity(step.path), []).append(step)
         # A twin with no step here has either not changed or been swapped in already.
         notes = self._clone.history.files(plan.target, "notes")
-        oids = {path: _oid(notes.get(path)) for name in groups for path in twins(name)}
+        oids = {path: _oid(notes.get(path)) for name in groups for path in names.places(name)}
         oids |= {step.path: step.old for step in steps}
         stored = self._clone.history.read(oid for oid in oids.values() if oid)
         for name, group in groups.items():
             self._clone.pulse.alive()
             with self._deferring(group, left):
-                base = {path: stored[oid] for path in twins(name) if (oid := oids[path])}
+                base = {path: stored[oid] for path in names.places(name) if (oid := oids[path])}
                 theirs = {path: data for path, data in base.items() if all(s.path != path for s in group)}
                 theirs |= {step.path: Path(self._file(step)).read_bytes() for step in group if step.new}
-                ours = read_files(self._folder, twins(name))
-                fold_into(self._folder, self._swapper, base, ours, theirs, ours)
+                ours = read_files(self._folder, names.places(name))
+                fold_into(self._folder, self._swapper, base, ours, theirs, ours, moves=moves)
                 for step in group:
                     Path(self._file(step)).unlink(missing_ok=True)
 

@@ -1,5 +1,6 @@
 """This device's repository: its branch, its refs and git's index."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from dsh_memsync.errors import PausedError, UnfinishedError, shell_word
 from dsh_memsync.redact import without_credentials
 from dsh_memsync.store.folder import Folder, version_of
-from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.store.state import read_lasting, write_lasting
 from dsh_memsync.sync.git import Git
 from dsh_memsync.sync.history import History
 from dsh_memsync.sync.objects import Change
@@ -46,7 +47,7 @@ def _record(git_dir: Path, name: str) -> Path:
 
 
 def read_shared(git_dir: Path) -> Shared | None:
-    return read_record(_record(git_dir, "shared"), Shared)
+    return read_lasting(_record(git_dir, "shared"), Shared)
 
 
 def unfinished(problem: str, remedy: str) -> UnfinishedError:
@@ -84,7 +85,10 @@ class Clone:
         values = {key: value for key, _, value in (os.fsdecode(item).partition("\n") for item in settings)}
         self.origin = values.get("remote.origin.url")
         self.trusts_modes = values.get("core.filemode") != "false"
-        self._shared = read_shared(self.git_dir)
+
+    @functools.cached_property
+    def _shared(self) -> Shared | None:
+        return read_shared(self.git_dir)
 
     def _read_refs(self) -> dict[str, str]:
         listing = self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", _TRACKING)
@@ -125,12 +129,23 @@ class Clone:
         return self._shared.commit if self._shared and self._shared.branch == self.branch else None
 
     def share(self, commit: str | None) -> None:
-        if commit is None:
-            self._shared = None
+        if commit is None and self._shared:
+            write_lasting(self.record("parted"), {})
+        if commit is None or commit != self.shared:
+            self.start_sharing(commit)
+
+    def start_sharing(self, commit: str | None) -> None:
+        """Whatever was recorded."""
+        self._shared = Shared(self.branch, commit, _digest(self.origin)) if commit else None
+        if self._shared:
+            write_lasting(self.record("shared"), vars(self._shared))
+        else:
             self.record("shared").unlink(missing_ok=True)
-        elif commit != self.shared:
-            self._shared = Shared(self.branch, commit, _digest(self.origin))
-            write_record(self.record("shared"), vars(self._shared))
+
+    @property
+    def has_ever_shared(self) -> bool:
+        """With this remote before it was emptied, or with an earlier one."""
+        return bool(self._shared) or self.record("parted").exists()
 
     @property
     def synced_branch(self) -> str | None:

@@ -1,17 +1,21 @@
 """Step 1 of a cycle: commits what changed in the folder."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from dsh_memsync.errors import name_some
 from dsh_memsync.store.inbox import is_drop_name
+from dsh_memsync.store.swap import Swapper
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import held_files
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.holds import write_holds
 from dsh_memsync.sync.objects import Blob, Change, Draft
+from dsh_memsync.sync.position import mark_position
+from dsh_memsync.sync.stale_saves import StaleSaves
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +35,17 @@ def still_being_typed(drops: Iterable[str], patience: Patience | None) -> dict[s
     return {path: seconds for path in drops if (seconds := patience(path)) > 0} if patience else {}
 
 
-def commit_changes(clone: Clone, message: str | None, patience: Patience | None) -> Committed:
+def commit_changes(
+    clone: Clone, swapper: Swapper, message: str | None, patience: Patience | None
+) -> Committed:
     """Call it under the write lock. Each tool's writes make one commit, and all other edits another."""
     writes = pending_writes(clone.folder)
     tools = {path: write.tool for write in writes.values() for path in write.paths}
+    started = time.time()
     found, holds = guarded_scan(clone, writes.values())
+    saved = {*tools, *found.edits, *found.suspects} - holds.losses.held.keys()
+    if clone.config.writes_everything and StaleSaves(clone.folder, swapper, clone).mend(saved):
+        found, holds = guarded_scan(clone, writes.values())
     typed = [path for path, new in found.edits.items() if new and is_drop_name(path) and path not in tools]
     waiting = still_being_typed(typed, patience)
     edits = {path: new for path, new in found.edits.items() if path not in waiting}
@@ -52,6 +62,7 @@ def commit_changes(clone: Clone, message: str | None, patience: Patience | None)
     clone.index_from_folder([*found.unchanged, *(path for path in edits if edits[path])])
     clone.require_at_rest()  # or the files of a `git checkout` that began meanwhile would count as edits
     clone.move_branch(tip)
+    mark_position(clone, started)
     for record in writes:
         record.unlink(missing_ok=True)
     if edits:

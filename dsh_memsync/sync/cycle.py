@@ -5,6 +5,7 @@ import time
 
 from dsh_memsync.config import Config
 from dsh_memsync.errors import (
+    DamagedRecordError,
     GitError,
     MemsyncError,
     OfflineError,
@@ -31,15 +32,19 @@ from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.health import read_health, record_failure, record_success
 from dsh_memsync.sync.leftovers import clear_own_locks
 from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.records import recover_record
 from dsh_memsync.sync.repack import repack_if_grown
 from dsh_memsync.sync.repairs import report_repair
 from dsh_memsync.sync.request import Outcome, Request
 from dsh_memsync.sync.rewrite import Choice
 from dsh_memsync.sync.setup import prepare
+from dsh_memsync.sync.stale_saves import StaleSaves
 from dsh_memsync.sync.steps import GitCycle
 from dsh_memsync.sync.unversioned import file_in_place
 
 MAX_MESSAGE = 2000
+_MOST_MENDS = 5
+"""Three records, git's index, and the objects."""
 
 
 def sync_once(config: Config, request: Request, pulse: Pulse) -> Outcome:
@@ -59,7 +64,7 @@ def sync_once(config: Config, request: Request, pulse: Pulse) -> Outcome:
     if swapper.holds_open_files:
         time.sleep(GRACE_SECONDS)
         with write_lock(folder):
-            fold_late_writes(folder, swapper)
+            fold_late_writes(folder, swapper, None)
     if outcome.error:
         raise outcome.error
     return outcome
@@ -122,10 +127,14 @@ def _heal(folder: Folder, pulse: Pulse, outcome: Outcome) -> None:
 
 def _run_with_git(folder: Folder, swapper: Swapper, request: Request, pulse: Pulse, outcome: Outcome) -> None:
     clear_own_locks(folder.state)
-    for mends_left in (2, 1, 0):  # git's index, and then the objects
+    for mends_left in reversed(range(_MOST_MENDS + 1)):
         try:
             GitCycle(prepare(folder, pulse), swapper, request, outcome).run()
             return
+        except DamagedRecordError as error:
+            if not mends_left:
+                raise
+            recover_record(folder, pulse, error)
         except GitError as error:
             # Looking for damage reads the whole repository, so it is done once for each new failure.
             is_new = not isinstance(error, OfflineError) and str(error) != read_health(folder).error
@@ -136,8 +145,9 @@ def _run_with_git(folder: Folder, swapper: Swapper, request: Request, pulse: Pul
 
 def _run_without_git(folder: Folder, swapper: Swapper, request: Request, outcome: Outcome) -> None:
     with write_lock(folder):
+        fold_late_writes(folder, swapper, None)
         take_back_interrupted(folder)
-        fold_late_writes(folder, swapper)
+        StaleSaves(folder, swapper, None).mend(None)
         adopt(folder)
         writes = pending_writes(folder)
         if folder.config.files_drops:

@@ -18,6 +18,7 @@ class Hold(enum.StrEnum):
     SECRET = "secret"
     PURGED = "purged"
     VANISHED = "vanished"
+    """Anything that the loss guard holds."""
     SIZE = "size"
     EDITED = "edited"
     """This and the next two are changes that the device's role may not push."""
@@ -54,7 +55,7 @@ def kinds_of_hold(folder: Folder, found: Scan, holds: Holds) -> dict[str, Hold]:
     return {
         **dict.fromkeys(found.too_big, Hold.SIZE),
         **{path: Hold.PURGED if identity(path) in holds.purged else Hold.SECRET for path in found.suspects},
-        **dict.fromkeys(holds.deletions.held, Hold.VANISHED),
+        **dict.fromkeys(holds.losses.held, Hold.VANISHED),
         **{path: _forbidden_change(folder, path) for path in found.forbidden},
     }
 

@@ -3,11 +3,13 @@
 They are not scanned, so the file that is missing or old there is never committed as an edit.
 """
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.errors import DamagedRecordError
+from dsh_memsync.store.state import read_lasting, write_lasting
 from dsh_memsync.sync.clone import Clone
 
 
@@ -23,10 +25,14 @@ def _file(clone: Clone) -> Path:
 
 
 def read_deferred(clone: Clone) -> dict[str, Deferred]:
-    found = read_record(_file(clone), lambda paths: {path: Deferred(*about) for path, about in paths.items()})
+    found = read_lasting(
+        _file(clone), lambda paths: {path: Deferred(*about) for path, about in paths.items()}
+    )
     return found or {}
 
 
 def write_deferred(clone: Clone, deferred: Mapping[str, Deferred]) -> None:
-    if deferred != read_deferred(clone):
-        write_record(_file(clone), {"paths": {path: [d.base, d.reason] for path, d in deferred.items()}})
+    with contextlib.suppress(DamagedRecordError):
+        if deferred == read_deferred(clone):
+            return
+    write_lasting(_file(clone), {"paths": {path: [d.base, d.reason] for path, d in deferred.items()}})

@@ -75,7 +75,9 @@ def headline(status: Status) -> str:
     work = ", ".join(f"{count(number, noun)} {what}" for number, noun, what in amounts if number)
     is_automatic = status.daemon and (status.config.auto_push or not status.ahead)
     advice = "The daemon is on it." if is_automatic else "Run `dsh-memsync sync`."
-    otherwise = "a pull is not finished" if status.is_midway else "the remote has not been reached yet"
+    otherwise = (
+        "a pull or an edit is not finished" if status.is_midway else "the remote has not been reached yet"
+    )
     return f"{work or otherwise}. {advice}"
 
 

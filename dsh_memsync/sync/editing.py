@@ -31,7 +31,7 @@ from dsh_memsync.store.trash import keep_copies, trash_folder
 from dsh_memsync.store.writes import ANY, digest, is_wiped, record_write
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.history import device_of
-from dsh_memsync.sync.merge import Names, Sides, merge_files, twins
+from dsh_memsync.sync.merge import Files, Names, Sides, merge_files
 from dsh_memsync.sync.merge.likeness import nearest
 from dsh_memsync.sync.moves import whereabouts
 from dsh_memsync.sync.objects import holds
@@ -149,9 +149,7 @@ class Edit:
 
     def locate(self, path: str) -> str:
         """Where the file that was at `path` is now. `path` itself if it was deleted."""
-        if found := next(filter(self._folder.exists, (path, *twins(path))), None):
-            return found
-        return (self._clone and whereabouts(self._clone, path)) or path
+        return path if self._folder.exists(path) else whereabouts(self._folder, self._clone, path) or path
 
     def _sides(self, path: str) -> Sides:
         clone, device = self._clone, self._folder.config.device
@@ -177,12 +175,7 @@ class Edit:
         """The files that lose text which no commit holds."""
         writes = (step for step in self._steps if isinstance(step, _Write))
         losing = {step.path: step.old for step in writes if step.old and _loses_text(step.old, step.new)}
-        if losing and self._clone:
-            named = losing if len(losing) <= _MOST_NAMED_PATHS else ()
-            with contextlib.suppress(MemsyncError):
-                tree = self._clone.history.files(self._clone.head, *named)
-                return {p: old for p, old in losing.items() if p not in tree or not holds(tree[p].oid, old)}
-        return losing
+        return uncommitted(self._clone, losing) if losing else {}
 
     def _apply(self, progress: Callable[[str], None]) -> None:
         folder = self._folder
@@ -199,6 +192,15 @@ class Edit:
         except BaseException:
             _take_back(folder)
             raise
+
+
+def uncommitted(clone: Clone | None, files: Files) -> dict[str, bytes]:
+    """Those of `files` that the branch does not have so."""
+    if clone:
+        with contextlib.suppress(MemsyncError):
+            tree = clone.history.files(clone.head, *(files if len(files) <= _MOST_NAMED_PATHS else ()))
+            return {p: data for p, data in files.items() if p not in tree or not holds(tree[p].oid, data)}
+    return dict(files)
 
 
 def _loses_text(old: bytes, new: bytes) -> bool:

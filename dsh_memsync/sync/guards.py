@@ -1,24 +1,21 @@
-"""Holds back the changes that must not be committed unasked, and lets all others through. Writes nothing."""
+"""Holds back the changes that must not be committed unasked, and lets all others through."""
 
-import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from dsh_memsync.errors import shell_word
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.secrets import Secret, as_text, digests_in, find_secrets, line_of
-from dsh_memsync.store.writes import ABSENT, Write
+from dsh_memsync.store.writes import Write
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.deletions import Deletions, Lost, judge
-from dsh_memsync.sync.holds import Holds, read_holds
+from dsh_memsync.sync.holds import Holds, read_holds, write_holds
+from dsh_memsync.sync.losses import Altered, Losses, Weighing, why_held
 from dsh_memsync.sync.merge import identity
-from dsh_memsync.sync.moves import edited_moves, find_moves
+from dsh_memsync.sync.moves import edited_moves
 from dsh_memsync.sync.objects import Change, Entry
+from dsh_memsync.sync.position import last_look
 from dsh_memsync.sync.scan import Scan, scan
-
-_VANISHED = (
-    "many files vanished at once, so the deletion is not synced. Run `dsh-memsync resolve --restore` to "
-    "bring them back, or `dsh-memsync resolve --delete` to delete them on every device."
-)
 
 
 def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
@@ -29,27 +26,46 @@ def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
     suspects = {path: _why_purged(path) for path in purged if path in written}
     for path, secret in _new_secrets(clone, written.items(), found.committed.values(), holds).items():
         suspects[path] = _why_secret(path, secret, written[path])
-    found.held, found.suspects = found.held | suspects, set(suspects)
 
-    deleted = {path: old for path, old in found.committed.items() if old and found.edits.get(path, 1) is None}
-    arrived = {p: data for p, data in (written | found.too_big).items() if not found.committed[p]}
-    moves = find_moves(
-        dict(zip(deleted, clone.history.stream([e.oid for e in deleted.values()]), strict=True)), arrived
-    )
-    on_purpose = {
-        *moves,
-        *(path for write in writes for path, step in write.steps.items() if step[1] == ABSENT),
-    }
-    missing = deleted | _started_afresh(clone, holds.deletions, written, found.committed)
-    deletions = _judged(clone, holds.deletions, {p: old for p, old in missing.items() if p not in on_purpose})
-    found.held |= dict.fromkeys(deletions.held, _VANISHED)
-    moves |= _moves_into_held(clone, deleted, arrived, found.held, moves)
+    changes = changes_in(found)
+    weighing = Weighing(clone, clone.head, changes, list(writes), last_look(clone.folder))
+    losses = weighing.after(holds.losses)
+    found.held |= suspects | {path: why_held(lost) for path, lost in losses.held.items()}
+    found.suspects = suspects.keys() - losses.held.keys()
+
+    deleted = {path: one.old for path, one in changes.items() if one.old and one.new is None}
+    arrived = {path: one.new for path, one in changes.items() if one.new is not None and not one.old}
+    moves = weighing.moves | _moves_into_held(clone, deleted, arrived, found.held, weighing.moves)
     found.held |= {
         old: f"it was moved to {new}, which is held." for old, new in moves.items() if new in found.held
     }
-
     found.edits = {path: new for path, new in found.edits.items() if path not in found.held}
-    return found, replace(holds, purged=sorted(map(identity, purged)), deletions=deletions)
+    return found, replace(holds, purged=sorted(map(identity, purged)), losses=losses)
+
+
+def changes_in(found: Scan) -> dict[str, Altered]:
+    """A new file that is too large counts with its start, since it may be the other half of a move."""
+    changes = {
+        path: Altered(found.committed[path], new.data if new else None) for path, new in found.edits.items()
+    }
+    return changes | {p: Altered(None, start) for p, start in found.too_big.items() if not found.committed[p]}
+
+
+def lost_in_commits(clone: Clone, base: str | None, paths: Collection[str]) -> set[str]:
+    """The loss guard, for what another program has committed to `paths` since `base`."""
+    net = [c for c in clone.history.diff(base, clone.head) if c.path in paths or not c.old]
+    net = [c for c in net if scope_of(c.path, clone.config) in (Scope.MEMORY, Scope.OTHER)]
+    net = [c for c in net if all(entry.is_file for entry in (c.old, c.new) if entry)]
+    if not any(change.old for change in net):
+        return set()
+    stored = clone.history.read(change.new.oid for change in net if change.new)
+    changes = {c.path: Altered(c.old, stored[c.new.oid] if c.new else None) for c in net}
+    with write_lock(clone.folder, clone.pulse.waiting):
+        holds = read_holds(clone)
+        losses = Weighing(clone, base, changes).after(Losses(recent=holds.losses.recent))
+        if not losses.held:
+            write_holds(clone, replace(holds, losses=replace(holds.losses, recent=losses.recent)))
+    return set(losses.held)
 
 
 def unfit_for_commit(clone: Clone, changes: Sequence[Change]) -> set[str]:
@@ -77,29 +93,6 @@ def _new_secrets(
         return {}
     known = {*holds.allowed, *digests_in(clone.history.stream([e.oid for e in earlier if e and e.is_file]))}
     return {path: secret for path, secret in reversed(suspects) if secret.digest not in known}
-
-
-def _started_afresh(
-    clone: Clone, before: Deletions, written: Mapping[str, bytes], committed: Mapping[str, Entry | None]
-) -> dict[str, Entry]:
-    """A line appended to a file that vanished must not replace all its text on the other devices."""
-    again = {path: old for path in written if path in before.held and (old := committed[path])}
-    contents = zip(again, clone.history.stream([old.oid for old in again.values()]), strict=True)
-    return {
-        path: again[path]
-        for path, data in contents
-        if not edited_moves([(path, data)], {path: written[path]})
-    }
-
-
-def _judged(clone: Clone, before: Deletions, missing: Mapping[str, Entry]) -> Deletions:
-    now = time.time()
-    if missing:
-        before = replace(
-            before, recent={p: at for p, at in before.recent.items() if not clone.folder.exists(p)}
-        )
-    lost = {path: Lost(entry.mode, entry.oid, now) for path, entry in missing.items()}
-    return judge(before, lost, lambda: clone.history.files(clone.head), now)
 
 
 def _moves_into_held(

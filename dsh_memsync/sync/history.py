@@ -1,8 +1,9 @@
 """Reads commits and trees, and builds new commits. Nothing here touches the folder, a ref or the index."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime
 
 from dsh_memsync.config import Config
@@ -12,6 +13,9 @@ from dsh_memsync.sync.git import Git
 from dsh_memsync.sync.objects import Blob, Change, Commit, Draft, Entry
 
 _BATCH = 1000
+_MOST_NAMED_PATHS = 100
+"""Windows allows a command line 32,000 characters."""
+_RAW_CHANGE = re.compile(rb"(:[^\0]+)\0([^\0]+)\0")
 _TOOL_TRAILER = "Tool: "
 _SCRATCH_REF = b"refs/memsync/scratch"
 
@@ -186,6 +190,28 @@ class History:
         script = _script(parent, drafts, us.encode())
         options = ("--quiet", "--done", "--date-format=raw-permissive")
         return self._git.run("fast-import", *options, stdin=script, settings=settings).out.decode().strip()
+
+    def versions(self, base: str | None, tip: str, paths: Collection[str]) -> set[tuple[str, str]]:
+        """Each of `paths` with the id of each version that a commit after `base` gave it."""
+        options = ("-z", "--format=", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--root")
+        named = paths if len(paths) <= _MOST_NAMED_PATHS else ()
+        out = self._git.run("log", *options, "-c", "--full-history", span(base, tip), "--", *named).out
+        changes = (parse_change(*found) for found in _RAW_CHANGE.findall(out))
+        return {(change.path, change.new.oid) for change in changes if change.new and change.path in paths}
+
+    def earlier_tips(self, ref: str) -> list[str]:
+        """Where `ref` is and has been, as far as its log goes back. The newest is first."""
+        logged = self._git.run("rev-list", "--walk-reflogs", ref, "--", check=False).out.decode().split()
+        return list(dict.fromkeys(filter(None, (self.named(ref), *logged))))[:_MOST_NAMED_PATHS]
+
+    def newest_common(self, one: str | None, others: Sequence[str]) -> str | None:
+        """The newest commit of `one` that any of `others` has."""
+        out = self._git.run("merge-base", one, *others, check=False).out if one and others else b""
+        return out.decode().strip() or None
+
+    def has_more(self, tips: Sequence[str], other: str) -> bool:
+        """Whether `tips` hold a commit that `other` lacks."""
+        return bool(self._git.run("rev-list", "--max-count=1", *tips, f"^{other}", "--").out)
 
 
 def device_of(commit: Commit) -> str:

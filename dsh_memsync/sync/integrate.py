@@ -4,7 +4,7 @@ No ref moves and no file changes here, so aborting the rebase is simply not usin
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -33,8 +33,10 @@ def integrate(
     if head is None or not unpushed:
         return remote
     # The index is regenerated, never merged: the remote's stands until then.
-    net = _without_index(history.diff(base, head))
-    commits = [replace(commit, changes=_without_index(commit.changes)) for commit in unpushed]
+    changes = history.diff(base, head)
+    left_out = {INDEX, *_superseded(clone, base, remote, changes)}
+    net = _without(left_out, changes)
+    commits = [replace(commit, changes=_without(left_out, commit.changes)) for commit in unpushed]
     linear = len(commits) < _LONG_BACKLOG and all(len(commit.parents) < 2 for commit in commits)
     steps = [change for commit in commits for change in commit.changes] if linear else []
     overlap = Overlap(clone, base, remote, net, steps)
@@ -54,8 +56,15 @@ def integrate(
     return history.build(remote, [Draft(history.message("merge"), edits, second_parent=head)])
 
 
-def _without_index(changes: Iterable[Change]) -> tuple[Change, ...]:
-    return tuple(change for change in changes if change.path != INDEX)
+def _superseded(clone: Clone, base: str | None, remote: str, ours: Sequence[Change]) -> set[str]:
+    """Our files that are versions which the remote has had since `base`, as those of an old copy are."""
+    new = {change.path: change.new.oid for change in ours if change.new}
+    had = clone.history.versions(base, remote, new) if new else set()
+    return {path for path, oid in new.items() if (path, oid) in had}
+
+
+def _without(paths: Collection[str], changes: Iterable[Change]) -> tuple[Change, ...]:
+    return tuple(change for change in changes if change.path not in paths)
 
 
 def _rebased(commits: Sequence[Commit], overlap: Overlap) -> Iterator[Draft]:

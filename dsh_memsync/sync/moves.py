@@ -4,11 +4,12 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
+from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.notes import decode
 from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.merge import Files, identity, twins
-from dsh_memsync.sync.merge.likeness import body_of, loses_most, words_in
+from dsh_memsync.sync.merge.likeness import body_of, loses_most, words_of_both
 from dsh_memsync.sync.objects import Change
 
 # A line that more files share is a template's, and leads to none of them.
@@ -43,7 +44,7 @@ def is_same_text(old: bytes, new: bytes) -> bool:
     """Whether `new` is `old` edited, and no other text. Two files that are not text cannot be told apart."""
     if old == new or (decode(old) is None and decode(new) is None):
         return True
-    return not loses_most(words_in(body_of(old)), words_in(body_of(new)))
+    return not loses_most(*words_of_both(old, new))
 
 
 def _alike(deleted: Files, arrived: Files) -> Iterator[tuple[float, str, str]]:
@@ -81,16 +82,19 @@ def committed_moves(clone: Clone, changes: Sequence[Change], names: Collection[s
     return {path: to for path, to in moves.items() if identity(path) in names}
 
 
-def whereabouts(clone: Clone, path: str) -> str | None:
-    """Where the file that was at `path` is now, by the commits that moved it. None if it was deleted."""
+def whereabouts(folder: Folder, clone: Clone | None, path: str) -> str | None:
+    """The other place of the file that was at `path`: its twin, or where commits have moved it."""
+    name = path
     for _ in range(_MOST_HOPS):
-        last = clone.history.commits(None, clone.head, 1, twins(path)) if clone.head else []
-        changes = clone.history.diff(last[0].parents[0], last[0].oid) if last and last[0].parents else []
-        if not (moves := committed_moves(clone, changes, [identity(path)])):
-            break
-        path = next(iter(moves.values()))
-        if found := next(filter(clone.folder.exists, (path, *twins(path))), None):
+        if found := next((at for at in (name, *twins(name)) if at != path and folder.exists(at)), None):
             return found
+        last = clone.history.commits(None, clone.head, 1, twins(name)) if clone and clone.head else []
+        if not (clone and last and last[0].parents):
+            break
+        changes = clone.history.diff(last[0].parents[0], last[0].oid)
+        if not (moves := committed_moves(clone, changes, [identity(name)])):
+            break
+        name = next(iter(moves.values()))
     return None
 
 

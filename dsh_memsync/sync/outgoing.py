@@ -8,12 +8,18 @@ from dsh_memsync.errors import name_some
 from dsh_memsync.store import inbox
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.scope import Scope, scope_of
+from dsh_memsync.store.writes import vouch_for
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.guards import unfit_for_commit
+from dsh_memsync.sync.guards import lost_in_commits, unfit_for_commit
 from dsh_memsync.sync.history import is_ours
 from dsh_memsync.sync.objects import Change, Commit, Draft
 
 log = logging.getLogger(__name__)
+
+AWAITS_A_PRIMARY = (
+    "The remote no longer holds the memory, and only a primary may fill it. Sync on one, or run "
+    "`dsh-memsync config set role primary` here. Drops wait on this device until then."
+)
 
 
 def may_publish(
@@ -27,6 +33,21 @@ def may_publish(
     return config.writes_everything or (
         not config.read_only and inbox.is_drop_name(path) and path not in taken
     )
+
+
+def awaits_a_primary(clone: Clone) -> bool:
+    """Whether the remote has lost the memory, and this device may not fill it.
+
+    Its files would count as its own there, and reach the primary as drops that are out of date.
+    """
+    if clone.config.writes_everything or clone.head in (None, clone.fetched) or not clone.has_ever_shared:
+        return False
+    if clone.history.merge_base(clone.head, clone.fetched):
+        return False
+    theirs, ours = (
+        all(map(inbox.is_drop_name, clone.history.files(tip))) for tip in (clone.fetched, clone.head)
+    )
+    return theirs and not ours
 
 
 def vet(clone: Clone, base: str | None, *, was_published: bool = False) -> list[Commit]:
@@ -44,15 +65,18 @@ def vet(clone: Clone, base: str | None, *, was_published: bool = False) -> list[
         changes += history.diff(base, head)  # a merge can undo the remote's work and list no change
     unguarded = [c for commit in commits if not (was_published or is_ours(commit)) for c in commit.changes]
     unfit = unfit_for_commit(clone, unguarded) if unguarded else set()
-    if not (refused := _refused(clone, base, changes) | unfit):
+    lost = lost_in_commits(clone, base, {change.path for change in unguarded}) if unguarded else set()
+    if not (refused := _refused(clone, base, changes) | unfit | lost):
         return commits
     net = history.diff(base, head)
-    left_out = _refused(clone, base, net)
+    left_out = _refused(clone, base, net) | lost
+    deleted = {change.path for change in net if change.new is None} - left_out if unfit else set()
     if unfit:  # a deletion may be half of a move, which the next commit's guard can tell
-        left_out |= unfit_for_commit(clone, net) | {change.path for change in net if change.new is None}
+        left_out |= unfit_for_commit(clone, net) | deleted
     edits = {change.path: change.new for change in net if change.path not in left_out}
     tip = history.build(base, [Draft(history.message("edit"), edits)]) if edits else base
     with write_lock(clone.folder, clone.pulse.waiting):
+        vouch_for(clone.folder, "edit", [path for path in sorted(deleted) if not clone.folder.exists(path)])
         unsent = clone.set_aside(tip)
     log.warning(
         "This device may not push %s. The commits are kept as %s.", name_some(sorted(refused)), unsent

@@ -1,12 +1,13 @@
-"""Carries out a person's decisions about conflict blocks, held files and held deletions."""
+"""Carries out a person's decisions about conflict blocks, held files and held losses."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.source import absolute
 from dsh_memsync.store import conflicts, notes
+from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.locks import sync_lock, write_lock
@@ -14,19 +15,21 @@ from dsh_memsync.store.presence import require_here
 from dsh_memsync.store.scope import is_never
 from dsh_memsync.store.secrets import digests_in
 from dsh_memsync.store.swap import Swapper
-from dsh_memsync.store.writes import ABSENT, ANY, pending_writes, record_write
+from dsh_memsync.store.versions import Versions
+from dsh_memsync.store.writes import is_wiped, pending_writes, record_write, vouch_for
 from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import held_files
-from dsh_memsync.sync.deferred import Deferred, read_deferred, write_deferred
-from dsh_memsync.sync.deletions import Deletions
-from dsh_memsync.sync.editing import editing
+from dsh_memsync.sync.editing import Edit, editing, take_back_interrupted
 from dsh_memsync.sync.folding import fold_into, read_files
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.holds import Holds, read_holds, write_holds
 from dsh_memsync.sync.leftovers import clear_own_locks
-from dsh_memsync.sync.merge import identity, twins
-from dsh_memsync.sync.objects import Draft, Entry
+from dsh_memsync.sync.losses import Harm, Losses, Lost
+from dsh_memsync.sync.merge import Sides, identity, merge_files, twins
+from dsh_memsync.sync.objects import EXECUTABLE, Entry
+from dsh_memsync.sync.objects import holds as is_version
+from dsh_memsync.sync.position import outgrow_old_copy
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.scan import Scan
 from dsh_memsync.sync.setup import prepare, uses_repository
@@ -68,7 +71,10 @@ def _deciding(folder: Folder, pulse: Pulse) -> Iterator[tuple[Clone, Scan, Holds
     with sync_lock(folder, pulse.waiting), write_lock(folder):
         clear_own_locks(folder.state)
         clone = prepare(folder, pulse)
-        Checkout(clone, Swapper(folder)).finish_interrupted()
+        checkout = Checkout(clone, Swapper(folder))
+        outgrow_old_copy(clone, checkout)
+        take_back_interrupted(folder)
+        checkout.finish_interrupted()
         yield clone, *guarded_scan(clone, pending_writes(folder).values())
         record_write(folder, "resolve", ())  # a decision may change no file, and the daemon must hear of it
 
@@ -99,31 +105,51 @@ def allow(folder: Folder, path: str, pulse: Pulse) -> None:
         write_holds(clone, replace(read_holds(clone), allowed=sorted(allowed), purged=purged))
 
 
-def confirm_deletion(folder: Folder, pulse: Pulse) -> list[str]:
-    """Makes the held deletion one of our own, which the next cycle commits."""
-    with _deciding(folder, pulse) as (_, _, holds):
-        if paths := sorted(holds.deletions.held):
-            record_write(folder, "resolve", paths, dict.fromkeys(paths, (ANY, ABSENT)))
+def confirm_losses(folder: Folder, pulse: Pulse) -> list[str]:
+    """Makes what the loss guard holds a change of our own, which the next cycle commits."""
+    with _deciding(folder, pulse) as (clone, _, holds):
+        if paths := sorted(holds.losses.held):
+            Versions(folder).forget(paths)
+            vouch_for(folder, "resolve", paths)
+            write_holds(clone, replace(read_holds(clone), losses=Losses(holds.losses.held)))
     return paths
 
 
-def undo_deletion(folder: Folder, pulse: Pulse) -> list[str]:
-    """Brings back the files of a held deletion, and those that went before it could be seen for one."""
+def restore_losses(folder: Folder, pulse: Pulse) -> list[str]:
+    """Brings back what the loss guard holds, and what went before the accident could be seen for one.
+
+    What has been written into those files since stays. A child gets back the files that it has lost.
+    """
     with _deciding(folder, pulse) as (clone, found, holds):
-        history = clone.history
-        missing = [*holds.deletions.held, *(path for path in found.forbidden if not folder.exists(path))]
-        slipped = {
-            p: lost for p, lost in holds.deletions.slipped.items() if not any(map(folder.exists, twins(p)))
+        lost = {
+            path: Lost("", None, 0) for path in found.forbidden if is_wiped(folder.read_bytes(path) or b"")
         }
-        stored = history.sizes(lost.oid for lost in slipped.values())
-        edits = {path: Entry(lost.mode, lost.oid) for path, lost in slipped.items() if lost.oid in stored}
-        checkout = Checkout(clone, Swapper(folder))
-        if edits:
-            checkout.to(history.build(clone.head, [Draft(history.message("resolve"), edits)]))
-        # A checkout writes what is deferred, in bulk and safe from a kill.
-        write_deferred(
-            clone, read_deferred(clone) | dict.fromkeys(missing, Deferred(None, "it is coming back."))
-        )
-        checkout.to(clone.head)
-        write_holds(clone, replace(holds, deletions=Deletions()))
-    return sorted({*missing, *edits})
+        lost |= holds.losses.held
+        wanted = {path: found.committed[path] for path in lost}
+        for path, one in holds.losses.slipped.items():
+            if one.oid and not (one.harm == Harm.DELETED and any(map(folder.exists, twins(path)))):
+                lost[path], wanted[path] = lost.get(path, one), Entry(one.mode, one.oid)
+        oids = (*(entry.oid for entry in wanted.values() if entry), *(one.left for one in lost.values()))
+        stored = clone.history.read(clone.history.sizes(filter(None, oids)))
+        wanted = {path: entry for path, entry in wanted.items() if not entry or entry.oid in stored}
+        with editing(folder, "resolve", is_new_text=False, any_role=True, progress=pulse.progress) as edit:
+            for path, entry in wanted.items():
+                if entry:
+                    _bring_back(
+                        edit, path, stored[entry.oid], entry, lost[path], stored, folder.config.device
+                    )
+                elif folder.exists(path):
+                    edit.trash(path, local_now())
+        write_holds(clone, replace(holds, losses=Losses()))
+    return sorted(wanted)
+
+
+def _bring_back(
+    edit: Edit, path: str, whole: bytes, entry: Entry, lost: Lost, stored: Mapping[str, bytes], device: str
+) -> None:
+    present, files = edit.read_bytes(path), {path: whole}
+    if present is not None and not is_wiped(present) and not is_version(lost.left, present):
+        base = {path: stored[lost.left]} if lost.left in stored and lost.left else {}
+        files = merge_files(base, {path: present}, files, lambda _: Sides(device, "restored"))
+    for place, data in files.items():
+        edit.put_back(place, data, 0o777 if entry.mode == EXECUTABLE else None)

@@ -42,7 +42,7 @@ class Scan:
 
 
 def scan(clone: Clone) -> Scan:
-    found = Scan(committed=_candidates(clone))
+    found = Scan(committed=candidates(clone))
     deferred = read_deferred(clone)
     scanner = _Scanner(clone, found)
     for path, old in found.committed.items():
@@ -67,8 +67,8 @@ def _ignoring(clone: Clone) -> list[str]:
     return ["--exclude-per-directory=.gitignore", *(f"--exclude={pattern}" for pattern in patterns)]
 
 
-def _candidates(clone: Clone) -> dict[str, Entry | None]:
-    """git compares sizes and times, so no unchanged file is read."""
+def candidates(clone: Clone) -> dict[str, Entry | None]:
+    """The paths that may have changed, with what the branch has. git tells by size and time alone."""
     if clone.head is None:
         return _listed(clone, "--cached")
     options = ("-z", "--no-renames", "--ignore-submodules=all")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dsh_memsync.config import Config
 from dsh_memsync.durable import write_file
-from dsh_memsync.errors import PausedError
+from dsh_memsync.errors import DamagedRecordError, PausedError
 from dsh_memsync.redact import without_credentials
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import TRANSCRIPT_PATTERN
@@ -88,7 +88,9 @@ def require_repository(folder: Folder) -> None:
 def replace_repository(folder: Folder, aside: Path, pulse: Pulse) -> None:
     """Puts an empty repository in the place of a damaged one, with its settings and our records."""
     old = folder.root / ".git"
-    shared = read_shared(old)
+    shared = None
+    with contextlib.suppress(DamagedRecordError):  # it is kept, and the next cycle meets it
+        shared = read_shared(old)
     fresh = _build(folder, shared.branch if shared else folder.config.branch, pulse)
     settings = Git(folder.config, pulse).run(
         "--git-dir", str(fresh), "config", "--file", str(old / "config"), "--list", check=False

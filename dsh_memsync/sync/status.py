@@ -20,12 +20,15 @@ from dsh_memsync.store.presence import make_state, require_here
 from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.survey import blocks_and_problems, drops_in
 from dsh_memsync.store.writes import pending_writes
+from dsh_memsync.sync import editing
 from dsh_memsync.sync.adoption import unadopted
 from dsh_memsync.sync.checkout import is_interrupted
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import Hold, held_files, kinds_of_hold
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.health import Health, Trouble, read_health
+from dsh_memsync.sync.outgoing import AWAITS_A_PRIMARY, awaits_a_primary
+from dsh_memsync.sync.position import is_copied_over
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.repairs import recent_repairs
 from dsh_memsync.sync.scan import Scan
@@ -165,8 +168,9 @@ def _inspect(status: Status, folder: Folder, tally: Tally | None) -> None:
 def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> None:
     try:
         require_syncable(clone)
-        # Until the next cycle finishes a pull or a rebuild, its files would look like edits.
-        if is_interrupted(clone.folder) or (clone.shared and not clone.head):
+        # Until the next cycle finishes a pull, an edit or a rebuild, its files would look like edits.
+        is_cut_short = is_interrupted(clone.folder) or editing.is_interrupted(clone.folder)
+        if is_cut_short or is_copied_over(clone.folder) or (clone.shared and not clone.head):
             status.is_midway = True
             return
         found, holds = guarded_scan(clone, pending_writes(clone.folder).values())
@@ -199,6 +203,8 @@ def _add_history(status: Status, clone: Clone, tally: Tally) -> None:
     if url:
         base = history.merge_base(clone.head, clone.fetched)
         status.ahead, status.behind = history.count(base, clone.head), history.count(base, clone.fetched)
+        if base is None and status.has_met_remote and not status.error and awaits_a_primary(clone):
+            status.warnings.append(AWAITS_A_PRIMARY)
     tally.catch_up(clone)
     status.devices = {name: format_date(moment) for name, moment in tally.devices.items()}
     status.warnings += tally.warnings()

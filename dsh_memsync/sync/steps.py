@@ -21,7 +21,8 @@ from dsh_memsync.sync.damage import anchor
 from dsh_memsync.sync.editing import take_back_interrupted
 from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.integrate import integrate
-from dsh_memsync.sync.outgoing import vet
+from dsh_memsync.sync.outgoing import AWAITS_A_PRIMARY, awaits_a_primary, vet
+from dsh_memsync.sync.position import mark_position, outgrow_old_copy
 from dsh_memsync.sync.remote import Remote
 from dsh_memsync.sync.request import Outcome, Request
 from dsh_memsync.sync.rewrite import Choice, catch_up, find_rewrite, step_back
@@ -49,7 +50,8 @@ class GitCycle:
             with self._at_remote():
                 anchor(clone, remote)
         with self._writing():
-            take_back_interrupted(clone.folder)
+            outgrow_old_copy(clone, self._checkout)
+            self._settle_files()
             self._checkout.finish_interrupted()
             self._checkout.to(clone.head)
             adopt(clone.folder)
@@ -71,11 +73,15 @@ class GitCycle:
     def _writing(self) -> contextlib.AbstractContextManager[None]:
         return write_lock(self._clone.folder, self._clone.pulse.waiting)
 
+    def _settle_files(self) -> None:
+        """Another process may have been killed, or a program have written late, since the last look."""
+        fold_late_writes(self._clone.folder, self._swapper, self._clone)
+        take_back_interrupted(self._clone.folder)
+
     def _commit(self) -> None:
         with self._writing():
-            take_back_interrupted(self._clone.folder)
-            fold_late_writes(self._clone.folder, self._swapper)
-            done = commit_changes(self._clone, self._request.message, self._request.patience)
+            self._settle_files()
+            done = commit_changes(self._clone, self._swapper, self._request.message, self._request.patience)
         self._outcome.committed += done.paths
         self._outcome.waiting, self._outcome.held = done.waiting, done.held
 
@@ -89,6 +95,9 @@ class GitCycle:
         catch_up(self._clone)
         for attempt in range(_PUSH_ATTEMPTS):
             remote.fetch()
+            if awaits_a_primary(self._clone):
+                log.warning("%s", AWAITS_A_PRIMARY)
+                return
             self._take_in()
             self._clone.share(self._clone.fetched)
             if not self._may_push:
@@ -136,7 +145,7 @@ class GitCycle:
     def _pull(self, target: str | None) -> None:
         with self._writing():
             self._clone.require_at_rest()
-            take_back_interrupted(self._clone.folder)
+            self._settle_files()
             pulled = self._checkout.to(target)
             self._commit()
         self._outcome.pulled += pulled
@@ -146,7 +155,9 @@ class GitCycle:
     def _accept(self, upkeep: Upkeep) -> None:
         if upkeep.tip != self._clone.head:
             with self._writing():
+                self._settle_files()
                 self._checkout.to(upkeep.tip)
+                mark_position(self._clone, time.time())
         self._outcome.filed += upkeep.filed
         if upkeep.filed:
             log.info("Filed %s.", name_some(upkeep.filed))

@@ -1,5 +1,6 @@
 """A checkout never overwrites an edit."""
 
+import fcntl
 import itertools
 import os
 import shlex
@@ -12,6 +13,7 @@ from dsh_memsync.store.swap import Swapper
 from dsh_memsync.sync.cycle import run_cycle
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.request import Request
+from tests.fleet import clock_ahead
 from tests.killing import die, run_with_points
 
 X = "notes/x.md"
@@ -60,6 +62,31 @@ def test_a_write_through_a_handle_from_before_the_swap_is_kept(
         handle.write("late\n")
     run_cycle(folder, swapper, Request(), Pulse())
     assert fleet.pushed(X) == f"{'ONE' if incoming == 'edit' else 'one'}\ntwo\nthree\nlate"
+
+
+@pytest.mark.parametrize("system", ["linux", "no hard links", "no leases", "neither"])
+def test_a_handle_that_stays_open_for_hours_and_across_a_move_keeps_its_writes(
+    fleet, pair, monkeypatch, system
+):
+    laptop, desktop = pair
+    if system in ("no hard links", "neither"):
+        monkeypatch.delattr(os, "link")
+    if system in ("no leases", "neither"):
+        monkeypatch.setattr(fcntl, "F_SETLEASE", -1)
+    monkeypatch.setattr("dsh_memsync.sync.cycle.GRACE_SECONDS", 0)
+    with open(desktop.dir / X, "a", buffering=1) as handle:
+        laptop.write(X, "ONE\ntwo\nthree\n")
+        fleet.settle(laptop, desktop)
+        for hours, place in ((5, X), (10, "notes/moved/y.md")):
+            with clock_ahead(hours * 3600):
+                laptop.move(X, place)
+                fleet.settle(laptop, desktop)
+                handle.write(f"after {hours}\n")
+                fleet.settle(desktop, laptop)
+    assert laptop.files() == {"notes/moved/y.md": "ONE\ntwo\nthree\nafter 5\nafter 10\n"}
+    with clock_ahead(20 * 3600 if "leases" not in system and system != "neither" else 8 * 24 * 3600):
+        desktop.sync()
+    assert not list(desktop.dir.glob(".memsync/replaced/*"))
 
 
 def test_appends_that_race_with_checkouts_are_never_lost(fleet, pair):
@@ -124,11 +151,11 @@ def test_a_cycle_starts_as_many_processes_for_many_files_as_for_two(fleet, pair)
     for size in (2, 60):
         names = [f"notes/{size}-{number}.md" for number in range(size)]
         for name in names:
-            laptop.write(name, "a\nb\nc\n")
+            laptop.write(name, f"a\n{size}\nc\n")
         fleet.settle(laptop, desktop)
         for name in names:
-            laptop.write(name, "A\nb\nc\n")
-            desktop.write(name, "a\nb\nC\n")
+            laptop.write(name, f"A\n{size}\nc\n")
+            desktop.write(name, f"a\n{size}\nC\n")
         laptop.sync()
         desktop.configure(
             gitBin=desktop.git_that_runs(f'case "$*" in *version) ;; *) echo >> {calls};; esac')

@@ -15,7 +15,7 @@ from dsh_memsync.errors import StoppedError
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.rescue import rescue
-from dsh_memsync.sync.resolve import undo_deletion
+from dsh_memsync.sync.resolve import restore_losses
 from dsh_memsync.sync.rewrite import Choice
 from tests.fleet import KEY, TRANSCRIPT
 from tests.killing import die, run_with_points
@@ -168,7 +168,7 @@ def test_killed_while_it_brings_a_deletion_back(fleet, pair, after_each_kill):
     laptop.sync()
 
     def restore():
-        undo_deletion(Folder(laptop.config), Pulse())
+        restore_losses(Folder(laptop.config), Pulse())
 
     for point in after_each_kill(laptop, restore):
         restore()

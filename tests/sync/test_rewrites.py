@@ -132,6 +132,33 @@ def test_an_emptied_remote_is_filled_again_whoever_comes_first(fleet, family, fi
     assert (phone.files(), len(laptop.files("notes/*"))) == (laptop.files(), 2)
 
 
+@pytest.mark.parametrize("is_a_new_address", [False, True])
+def test_a_child_that_finds_the_remote_empty_sends_no_stale_copies(fleet, family, is_a_new_address):
+    laptop, phone = family
+    laptop.write("notes/gone.md", "deleted later\n")
+    phone.write("inbox/old.md", "filed already\n")
+    laptop.sync()
+    phone.sync()
+    laptop.write(X, "one\n2\nthree\n")
+    laptop.delete("notes/gone.md")
+    laptop.sync()
+    if is_a_new_address:
+        git(fleet.root, "init", "--bare", new := str(fleet.root / "new.git"))
+        for device in family:
+            device.configure(remote=new)
+    else:
+        fleet.git("update-ref", "-d", "refs/heads/main")
+    phone.write("inbox/idea.md", "an idea\n")
+    fleet.settle(phone)
+    assert (phone.held(), "only a primary may fill it" in str(phone.status()["warnings"])) == ({}, True)
+    fleet.settle(laptop, phone)
+    assert (phone.files(), phone.held()) == (laptop.files(), {})
+    assert (len(laptop.files("notes/*")), sorted(laptop.files("inbox/**/*"))) == (
+        3,
+        ["inbox/done/idea.md", "inbox/done/old.md"],
+    )
+
+
 @pytest.mark.parametrize("set_by", ["configuration", "git"])
 def test_a_new_remote_with_a_history_of_its_own_is_joined(fleet, pair, set_by):
     laptop, _ = pair

@@ -35,6 +35,13 @@ def body_of(data: bytes) -> str:
     return body if body.strip() else text
 
 
+def words_of_both(old: bytes, new: bytes) -> tuple[Counter[str], Counter[str]]:
+    """Of their bodies, unless `old` is all header."""
+    texts = as_text(old), as_text(new)
+    before, after = (header.parse(text).body for text in texts)
+    return (words_in(before), words_in(after)) if before.strip() else (words_in(texts[0]), words_in(texts[1]))
+
+
 def loses_most(old: Counter[str], new: Counter[str]) -> bool:
     return 2 * (old - new).total() > old.total()
 

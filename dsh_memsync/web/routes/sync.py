@@ -50,7 +50,7 @@ def _remedies_for_the_stop(status: Status) -> list[str]:
 
 
 def _holds(status: Status, limit: int) -> list[Json]:
-    """A held deletion is one decision, however many files it has."""
+    """All that the loss guard holds is one decision, however many files it has."""
     groups: dict[str, list[str]] = {}
     for path in sorted(status.held):
         groups.setdefault("" if status.holds.get(path) is Hold.VANISHED else path, []).append(path)
@@ -107,7 +107,7 @@ def _resolve(site: Site, action: str, path: str = "", keep: str = "", block: str
     elif action == "send":
         return {"paths": resolve.send_held(folder, path or None, site.pulse)}
     else:
-        decide = resolve.undo_deletion if action == "restore" else resolve.confirm_deletion
+        decide = resolve.restore_losses if action == "restore" else resolve.confirm_losses
         return {"paths": decide(folder, site.pulse)}
     return {"paths": [path]}
 

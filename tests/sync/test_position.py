@@ -1,0 +1,83 @@
+"""An old backup that is copied over the folder reverts nothing on other devices."""
+
+import shutil
+import subprocess
+
+import pytest
+
+X = "notes/x.md"
+
+
+@pytest.fixture
+def aged(fleet, pair, request):
+    """The laptop, a backup of its home, and what the memory has become since."""
+    laptop, desktop = pair
+    for name in ("gone", "moved", "own"):
+        laptop.write(f"notes/{name}.md", f"the note called {name}\n")
+    fleet.settle(laptop, desktop)
+    if getattr(request, "param", False):
+        laptop.git("gc", "-q")  # a copy then leaves the branch as it is
+    shutil.copytree(laptop.home, backup := fleet.root / "backup")
+    desktop.append(X, "four\n")
+    desktop.delete("notes/gone.md")
+    desktop.move("notes/moved.md", "notes/old/moved.md")
+    desktop.write("notes/later.md", "later\n")
+    desktop.write("notes/brief.md", "soon deleted\n")
+    laptop.append("notes/own.md", "more\n")
+    fleet.settle(desktop, laptop)
+    desktop.delete("notes/brief.md")
+    desktop.write("notes/later.md", "later still\n")
+    desktop.sync()
+    return laptop, backup, desktop.files()
+
+
+def copy(source, target, keeps_times=True):
+    subprocess.run(["cp", "-af" if keeps_times else "-rf", f"{source}/.", target], check=True)
+
+
+@pytest.mark.parametrize("aged", [False, True], indirect=True)
+@pytest.mark.parametrize("keeps_times", [True, False])
+def test_the_whole_home_is_brought_up_to_date_with_an_edit_made_since(fleet, aged, keeps_times):
+    laptop, backup, expected = aged
+    copy(backup, laptop.home, keeps_times)
+    assert laptop.status()["state"] == "pending"
+    laptop.write(X, "zero\n" + laptop.read(X))
+    laptop.sync()
+    expected[X] = "zero\n" + expected[X]
+    assert laptop.files() == fleet.device("tablet").files() == expected
+    assert "An older copy was put over" in str(laptop.status()["warnings"])
+
+
+def test_a_commit_that_was_not_pushed_yet_outlasts_the_copy(fleet, aged):
+    laptop, backup, _ = aged
+    laptop.append(X, "not pushed\n")
+    laptop.commit()
+    copy(backup, laptop.home)
+    laptop.sync()
+    assert fleet.pushed(X) == "one\ntwo\nthree\nfour\nnot pushed"
+
+
+def test_a_copy_of_the_visible_files_alone_is_held_however_few_changed(fleet, aged):
+    laptop, backup, expected = aged
+    copy(backup / "memory/notes", laptop.dir / "notes")
+    laptop.sync()
+    assert fleet.device("tablet").files() == expected
+    assert "an older copy was put over" in laptop.held()[X]
+    laptop.run("resolve", "--restore")
+    assert (laptop.live(), laptop.held()) == (expected, {})
+
+
+def test_a_copy_with_no_state_of_ours_reverts_nothing(fleet, aged):
+    laptop, backup, expected = aged
+    shutil.rmtree(backup / "memory/.memsync")
+    copy(backup, laptop.home)
+    laptop.sync()
+    assert laptop.files() == fleet.device("tablet").files() == expected
+
+
+def test_a_new_device_that_starts_from_an_old_copy_brings_nothing_back(fleet, aged):
+    _, backup, expected = aged
+    tablet = fleet.device("tablet", sync=False)
+    shutil.copytree(backup / "memory/notes", tablet.dir / "notes")
+    tablet.sync()
+    assert tablet.files() == expected
