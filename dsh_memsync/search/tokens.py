@@ -4,8 +4,7 @@ import functools
 import operator
 import re
 import threading
-
-import snowballstemmer
+from typing import Any
 
 from dsh_memsync.search.irregular import BASE_FORMS
 from dsh_memsync.spelling import fold
@@ -17,7 +16,6 @@ _IS_CJK = re.compile(f"[{_CJK}]")
 _LONGEST_WORD = 64
 _ASCII_WORD = re.compile(f"([a-z0-9]{{1,{_LONGEST_WORD}}})[a-z0-9]*")
 
-_stemmer = snowballstemmer.stemmer("english")
 _stemmer_lock = threading.Lock()
 
 
@@ -38,12 +36,20 @@ def stem(word: str) -> str:
     return _stem(word[:_LONGEST_WORD])
 
 
+@functools.cache
+def _stemmer() -> Any:
+    """Imported late: it loads thirty languages, and a sync needs only `pieces`."""
+    import snowballstemmer
+
+    return snowballstemmer.stemmer("english")
+
+
 @functools.lru_cache(maxsize=30_000)
 def _stem(word: str) -> str:
     if not (word.isascii() and word.isalpha()):
         return word
     with _stemmer_lock:  # the stemmer keeps its word in itself
-        return str(_stemmer.stemWord(BASE_FORMS.get(word, word)))
+        return str(_stemmer().stemWord(BASE_FORMS.get(word, word)))
 
 
 def terms(text: str) -> list[str]:

@@ -81,6 +81,7 @@ class Swapper:
     def put(self, path: str, staged: Path | str, seen: bytes | None) -> None:
         """Moves `staged`, a flushed file, to `path`, where `seen` was just read."""
         if seen is None:
+            self.versions.forget([path])
             _move_without_replacing(staged, f"{self._root}{os.sep}{path}")
             return
         if is_prose(path):
@@ -109,6 +110,7 @@ class Swapper:
 
     def move(self, path: str, to: str) -> None:
         """`to` was just seen to be free. A program that has the file open goes on writing to it there."""
+        self.versions.forget([to])
         if to.startswith(f"{TRASH}/"):
             self.versions.forget([path])
         elif is_prose(path) and (seen := self._folder.read_bytes(path)) is not None:

@@ -5,6 +5,7 @@ replaces commits, a commit's date is another device's, and a tool's write may be
 """
 
 import contextlib
+import enum
 import os
 import sqlite3
 import time
@@ -20,9 +21,18 @@ KEPT_SECONDS = 7 * 24 * 3600
 _MOST_BYTES_PER_PATH = 8_000_000
 _SET_UP = """
     PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON;
-    CREATE TABLE IF NOT EXISTS versions (path BLOB, at REAL, by_hand INTEGER, data BLOB);
+    CREATE TABLE IF NOT EXISTS versions (path BLOB, at REAL, origin TEXT, data BLOB);
     CREATE INDEX IF NOT EXISTS paths ON versions (path);
 """
+
+
+class Origin(enum.StrEnum):
+    HAND = "hand"
+    """It was found in the file."""
+    ARRIVAL = "arrival"
+    """A pull or a tool put it there."""
+    MENDING = "mending"
+    """It is the version before it, with the lines that this stale save lacked."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,7 @@ class Version:
     data: bytes | None
     """None when the file was moved away or deleted."""
     at: float
-    by_hand: bool
-    """It was found in the file, and not put there by a pull or a tool."""
+    origin: Origin
 
 
 class Versions:
@@ -74,17 +83,17 @@ class Versions:
                     self._database.executescript(_SET_UP)
             yield self._database
 
-    def add(self, path: str, before: bytes, after: bytes | None) -> None:
+    def add(self, path: str, before: bytes, after: bytes | None, origin: Origin = Origin.ARRIVAL) -> None:
         """`before` is about to be replaced."""
         key, now = os.fsencode(path), time.time()
         with self._opened() as database:
             query = "SELECT rowid, length(data) FROM versions WHERE path = ? ORDER BY rowid"
             rows = database.execute(query, (key,)).fetchall()
             last = database.execute("SELECT data FROM versions WHERE rowid = ?", rows[-1][:1]) if rows else []
-            new = [(False, after)]
+            new = [(origin, after)]
             if before not in [_unpacked(data) for (data,) in last]:
-                new.insert(0, (True, before))
-            values = ((key, now, by_hand, data and zlib.compress(data, 1)) for by_hand, data in new)
+                new.insert(0, (Origin.HAND, before))
+            values = ((key, now, origin, data and zlib.compress(data, 1)) for origin, data in new)
             database.executemany("INSERT INTO versions VALUES (?, ?, ?, ?)", values)
             if len(rows) > 2 and sum(size or 0 for _, size in rows) > _MOST_BYTES_PER_PATH:
                 database.execute("DELETE FROM versions WHERE rowid = ?", rows[1][:1])
@@ -97,14 +106,17 @@ class Versions:
     def of(self, path: str) -> list[Version]:
         """Oldest first."""
         with self._opened() as database:
-            query = "SELECT data, at, by_hand FROM versions WHERE path = ? ORDER BY rowid"
+            query = "SELECT data, at, origin FROM versions WHERE path = ? ORDER BY rowid"
             rows = database.execute(query, (os.fsencode(path),))
-            return [Version(_unpacked(data), at, bool(by_hand)) for data, at, by_hand in rows]
+            return [Version(_unpacked(data), at, Origin(origin)) for data, at, origin in rows]
         return []
 
     def forget(self, paths: Iterable[str]) -> None:
-        with self._opened() as database:
-            database.executemany("DELETE FROM versions WHERE path = ?", ((os.fsencode(p),) for p in paths))
+        if self._database or self._file.exists():
+            with self._opened() as database:
+                database.executemany(
+                    "DELETE FROM versions WHERE path = ?", ((os.fsencode(p),) for p in paths)
+                )
 
     def expire(self, now: float) -> None:
         """A version goes when the one that replaced it is a week old."""

@@ -11,14 +11,17 @@ from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.notes import decode
 from dsh_memsync.store.swap import Swapper
 from dsh_memsync.store.trash import keep_copies
-from dsh_memsync.store.versions import KEPT_SECONDS, Version
+from dsh_memsync.store.versions import KEPT_SECONDS, Origin, Version
 from dsh_memsync.store.writes import is_wiped
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.editing import uncommitted
 from dsh_memsync.sync.merge import Names, Sides, merge_files
-from dsh_memsync.sync.merge.likeness import facts_in, nearest
-from dsh_memsync.sync.moves import is_same_text, whereabouts
+from dsh_memsync.sync.merge.likeness import Facts, facts_in, nearest
+from dsh_memsync.sync.moves import whereabouts
 from dsh_memsync.sync.repairs import report_repair
+
+_MOST_EDITED = 0.25
+"""Of a moved file's lines, for a save under its old name to count as an edit of it."""
 
 
 def _merged(path: str, base: bytes, ours: bytes, theirs: bytes, sides: Sides) -> bytes:
@@ -43,14 +46,14 @@ def mended(path: str, versions: Sequence[Version], found: bytes, now: float, sid
     """What the file should hold in place of `found`, after each save by hand among `versions`. Pure."""
     result = found
     candidates: list[Version] = []
-    for version in (*versions, Version(found, now, by_hand=True)):
-        if version.by_hand and version.data and candidates and version.data != candidates[-1].data:
+    for version in (*versions, Version(found, now, Origin.HAND)):
+        if version.origin is Origin.HAND and version.data and not is_wiped(version.data):
             earlier = [old.data for old, new in itertools.pairwise(candidates) if now - new.at < KEPT_SECONDS]
-            if earlier and (last := candidates[-1].data) is not None:
-                better = with_unseen_lines(path, [*filter(None, earlier), last], version.data, sides)
+            if earlier and (last := candidates[-1].data) not in (None, version.data):
+                better = with_unseen_lines(path, list(filter(None, (*earlier, last))), version.data, sides)
                 result = _merged(path, version.data, result, better, sides)
         # A file that is found empty is in the middle of a save, or has had an accident.
-        if version.by_hand and not is_wiped(version.data or b""):
+        if version.origin is not Origin.ARRIVAL and not is_wiped(version.data or b""):
             candidates.clear()
         candidates.append(version)
     return result
@@ -62,68 +65,77 @@ class StaleSaves:
     def __init__(self, folder: Folder, swapper: Swapper, clone: Clone | None) -> None:
         self._folder, self._swapper, self._clone = folder, swapper, clone
         self._sides = Sides(f"{folder.config.device} (editor)", folder.config.device)
+        self._kept: list[str] = []
+        self._dropped: list[str] = []
 
     def mend(self, paths: Collection[str] | None) -> bool:
         """Looks at `paths`, or at all that have earlier versions. Says whether it changed a file."""
         store = self._swapper.versions
-        kept: dict[str, list[str]] = {}
-        known = store.paths() if paths is None or paths else set()
-        for path in sorted(known if paths is None else known.intersection(paths)):
-            versions = store.of(path)
-            try:
-                found = self._folder.read_bytes(path)
-            except OSError:  # the scan reports it
-                continue
-            if not versions or found is None or is_wiped(found):
-                continue
-            if found != versions[-1].data or any(version.by_hand for version in versions[1:]):
-                kept |= self._mend_file(path, versions, found)
-                store.forget([path])
-        self._report(kept)
-        return bool(kept)
+        with store.together():
+            known = store.paths() if paths is None or paths else set()
+            changed = [self._look_at(path) for path in sorted(known if paths is None else known & set(paths))]
+        if self._kept:
+            self._report(
+                "A save by hand lacked lines that had arrived since the file was opened. They were kept, in "
+                f"{name_some(self._kept)}. Reload it in your editor. If they should go, delete them again."
+            )
+        if self._dropped:
+            self._report(
+                f"Lines that were kept in {name_some(self._dropped)} were then deleted by another save. "
+                "If that was not meant, `dsh-memsync restore PATH` brings back the version before it."
+            )
+        return any(changed)
 
-    def _mend_file(self, path: str, versions: Sequence[Version], found: bytes) -> dict[str, list[str]]:
-        """Returns the file that it wrote, with the lines that it kept."""
-        if (last := versions[-1].data) is None:
-            return self._follow(path, versions, found)
-        better = mended(path, versions, found, time.time(), self._sides)
-        if better == found:
-            if _lines_only_in(last, found) and uncommitted(self._clone, {path: last}):
+    def _report(self, text: str) -> None:
+        report_repair(self._folder.state, text)
+
+    def _look_at(self, path: str) -> bool:
+        store = self._swapper.versions
+        versions = store.of(path)
+        try:
+            found = self._folder.read_bytes(path)
+        except OSError:  # the scan reports it
+            return False
+        if not versions or found is None or is_wiped(found):
+            return False
+        if found == (last := versions[-1].data) and all(
+            one.origin is not Origin.HAND for one in versions[1:]
+        ):
+            return False
+        better = found if last is None else mended(path, versions, found, time.time(), self._sides)
+        has_followed = last is None and self._follow(path, versions, found)
+        if better != found:
+            self._swapper.write(path, better, found)
+            self._kept.append(f"{path} ({count(_lines_only_in(better, found).total(), 'line')})")
+        elif last and (gone := _lines_only_in(last, found)):
+            if uncommitted(self._clone, {path: last}):
                 keep_copies(self._folder, {path: last}, local_now())
-            return {}
-        self._swapper.write(path, better, found)
-        return {path: _lines_only_in(better, found)}
+            for saved, result in itertools.pairwise(versions):
+                if result.origin is Origin.MENDING and gone & _lines_only_in(result.data, saved.data):
+                    self._dropped.append(path)
+        store.forget([path])
+        if better != found:
+            store.add(path, found, better, Origin.MENDING)
+        return has_followed or better != found
 
-    def _follow(self, path: str, versions: Sequence[Version], found: bytes) -> dict[str, list[str]]:
+    def _follow(self, path: str, versions: Sequence[Version], found: bytes) -> bool:
         """The save has made the file again where it was before it moved."""
         earlier = [version.data for version in versions if version.data and decode(version.data)]
         if not earlier or not decode(found) or time.time() - versions[-1].at >= KEPT_SECONDS:
-            return {}
+            return False
         base, place = earlier[nearest(earlier, found)], whereabouts(self._folder, self._clone, path)
         present = self._folder.read_bytes(place) if place else None
-        # A copy with no change was made on purpose, and another text only has the old name.
-        if (
-            not (place and present and decode(present))
-            or found in (*earlier, present)
-            or not is_same_text(base, found)
-        ):
-            return {}
+        # A copy with no change was made on purpose, and a new note from the same template lacks the lines.
+        is_edit = _lines_only_in(base, found).total() < _MOST_EDITED * facts_in(base).total()
+        if not (place and present and decode(present) and is_edit) or found in (*earlier, present):
+            return False
         names = Names([(path, place)])
         merged = merge_files({path: base}, {path: found}, {place: present}, lambda _: self._sides, names)
         self._swapper.write(place, merged[place], present)
         self._swapper.remove(path, found)
-        report_repair(self._folder.state, f"{path} was saved after it had moved, so that edit is in {place}.")
-        return {place: []}
-
-    def _report(self, kept: dict[str, list[str]]) -> None:
-        named = [f"{path} ({count(len(lines), 'line')})" for path, lines in kept.items() if lines]
-        if named:
-            report_repair(
-                self._folder.state,
-                "A save by hand lacked lines that had arrived since the file was opened. They are kept, in "
-                f"{name_some(named)}. Reload it in your editor. If they should go, delete them again.",
-            )
+        self._report(f"{path} was saved after it had moved, so that edit is in {place}.")
+        return True
 
 
-def _lines_only_in(data: bytes, other: bytes) -> list[str]:
-    return [line for _, line in (facts_in(data) - facts_in(other)).elements()]
+def _lines_only_in(data: bytes | None, other: bytes | None) -> Facts:
+    return facts_in(data or b"") - facts_in(other or b"")

@@ -87,6 +87,7 @@ def test_status_says_what_was_kept_and_a_second_try_deletes_it(fleet, pulled):
     pulled.write(X, OPENED + "mine\nmore\n")
     pulled.sync()
     assert fleet.pushed(X) == OPENED + "mine\nmore"
+    assert "were then deleted by another save" in str(pulled.status()["warnings"])
 
 
 def test_a_cycle_between_truncating_and_writing_changes_nothing(fleet, pulled):
@@ -146,6 +147,19 @@ def test_a_save_follows_a_note_that_moved_while_it_was_open(fleet, pair, place):
     desktop.write(X, OPENED + "mine\n")
     fleet.settle(desktop, laptop)
     assert laptop.files() == {place: OPENED + "theirs\nmine\n"}
+
+
+@pytest.mark.parametrize("who", ["laptop", "desktop"])
+def test_a_new_file_under_the_old_name_is_a_file_of_its_own(fleet, pair, who):
+    laptop, desktop = pair
+    laptop.move(X, "notes/monday.md")
+    fleet.settle(laptop, desktop)
+    if who == "laptop":
+        laptop.write(X, OPENED)
+        fleet.settle(laptop, desktop)
+    desktop.write(X, text := OPENED + "tuesday\n" if who == "laptop" else "one\ntwo\ntuesday\n")
+    desktop.sync()
+    assert desktop.files() == {"notes/monday.md": OPENED, X: text}
 
 
 def test_a_damaged_store_of_versions_stops_nothing(fleet, pulled):
