@@ -1,9 +1,11 @@
 """What one process holds open of a memory."""
 
+import copy
 import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from dsh_memsync.agent.seen import Seen
 from dsh_memsync.config import Config
 from dsh_memsync.search.index import Index
 from dsh_memsync.search.tables import Tables
@@ -19,6 +21,7 @@ class Access:
         """`stays` is for a process that will ask many times."""
         self.config = config
         self.pulse = pulse
+        self.seen = Seen()
         self.shown_lines: dict[int, Line] = {}
         """What this process last showed at each line number of the notebook."""
         self._stays = stays
@@ -28,6 +31,12 @@ class Access:
     @property
     def folder(self) -> Folder:
         return Folder(self.config)
+
+    def for_reader(self, seen: Seen) -> "Access":
+        """The same memory and index, for one request of a reader that has its own record."""
+        view = copy.copy(self)
+        view.seen = seen
+        return view
 
     def ask(self, question: Callable[[Tables], T]) -> T:
         return self.index.ask(question)

@@ -6,14 +6,17 @@ It is kept in `.memsync/`, so a bridge that restarts or a conversation that is r
 import contextlib
 import hashlib
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsh_memsync.agent import reminders
 from dsh_memsync.agent.access import Access
-from dsh_memsync.agent.prompt import build_prompt, visible_text
+from dsh_memsync.agent.hits import glimpses
+from dsh_memsync.agent.prompt import build_prompt, read_visible
 from dsh_memsync.agent.recalling import recalled, render_recalled
+from dsh_memsync.agent.seen import Excerpt, forget_idle, lines_in
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.errors import MemsyncError, PausedError, explain
 from dsh_memsync.search.tables import Tables
@@ -30,7 +33,7 @@ class Conversation:
     soul: str
     memory: str
     core: Sequence[str]
-    """The lines of core memory as the model knows them."""
+    """The lines of core memory that are no news. The budget may have kept some of them from the model."""
     recalled: Sequence[str] = ()
     told: Sequence[str] = ()
     generation: str = ""
@@ -41,31 +44,35 @@ class Conversation:
 _unsaved: dict[Path, Conversation] = {}
 
 
-def _lines(core: str) -> list[str]:
-    return [line.rstrip() for line in core.split("\n") if line.strip()]
-
-
 def core_lines(folder: Folder) -> list[str]:
-    return _lines(visible_text(folder, folder.config.memory_file))
+    return lines_in(read_visible(folder, folder.config.memory_file)[1])
 
 
 def begin(access: Access) -> Conversation:
-    core = visible_text(access.folder, access.config.memory_file)
+    core = read_visible(access.folder, access.config.memory_file)
     prompt = build_prompt(access, core)
-    return Conversation(prompt.soul, prompt.memory, _lines(core))
+    access.seen.shown(access.folder, prompt.excerpts, afresh=True)
+    return Conversation(prompt.soul, prompt.memory, lines_in(core[1]))
 
 
 def after_own_edit(conversation: Conversation, before: Sequence[str], after: Sequence[str]) -> Conversation:
     """The model needs no news of what it wrote itself."""
-    removed, known = set(before) - set(after), {*before, *conversation.core}
-    kept = [line for line in conversation.core if line not in removed]
-    return replace(conversation, core=kept + [line for line in after if line not in known])
+    kept = reminders.beyond(conversation.core, reminders.beyond(before, after))
+    added = Counter(after) - (Counter(before) | Counter(kept))
+    return replace(conversation, core=[*kept, *added.elements()])
 
 
-def hear(access: Access, conversation: Conversation, message: str) -> tuple[Conversation, str]:
-    """What to add after the user's `message`, which is mostly nothing."""
+def hear(
+    access: Access, conversation: Conversation, message: str, is_awaited: Callable[[], bool] = lambda: True
+) -> tuple[Conversation, str]:
+    """What to add after the user's `message`, which is mostly nothing.
+
+    An answer that is no longer awaited never reaches the model, so none of it counts as told or seen.
+    """
     folder, config = access.folder, access.config
-    notices, core = reminders.notices(folder, local_now()), core_lines(folder)
+    notices = reminders.notices(folder, local_now())
+    text, visible = read_visible(folder, config.memory_file)
+    changes, added, removed = reminders.core_changes(conversation.core, core := lines_in(visible))
     hits, generation = [], ""
     try:
         hits = recalled(access, message, set(conversation.recalled))
@@ -76,10 +83,15 @@ def hear(access: Access, conversation: Conversation, message: str) -> tuple[Conv
     quiet = conversation.quiet_messages + 1 if generation == conversation.generation else 1
     parts = [
         render_recalled(hits),
-        reminders.core_changes(conversation.core, core),
+        changes,
         *(text for key, text in notices.items() if key not in conversation.told),
         reminders.time_to_save(config, offered(config), quiet),
     ]
+    if not is_awaited():
+        return conversation, ""
+    access.seen.glimpsed(folder, glimpses(hits))
+    if changes:
+        access.seen.shown(folder, [Excerpt(config.memory_file, text, added, removed)])
     heard = replace(
         conversation,
         core=core,
@@ -114,6 +126,7 @@ def save(folder: Folder, name: str, conversation: Conversation) -> None:
 
 
 def forget_old(folder: Folder) -> None:
+    forget_idle(folder, _KEPT_SECONDS)
     for file in (folder.state / "conversations").glob("*"):
         with contextlib.suppress(OSError):
             if time.time() - file.stat().st_mtime > _KEPT_SECONDS:

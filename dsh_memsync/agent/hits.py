@@ -1,10 +1,11 @@
 """An entry as the model and `--json` show it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dsh_memsync.agent.seen import Glimpse
 from dsh_memsync.search.entries import Entry, Kind, body_of
 from dsh_memsync.search.snippets import snippet
 from dsh_memsync.store import header, notes
@@ -12,17 +13,21 @@ from dsh_memsync.store.dates import parse_date
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.header import shorten
 
-_MOST_TAGS = 8
+_MOST_TAGS, _LONGEST_TAG = 8, 40
+# No longer body fits a snippet, so none needs comparing with it.
+_SHORT = 1000
 
 
 @dataclass(frozen=True)
 class Hit:
     entry: Entry
     snippet: str = ""
+    glimpse: Glimpse | None = None
+    """Of the file that the snippet is from."""
 
     def render(self) -> str:
         entry = self.entry
-        tags = "".join(f" #{shorten(tag, 40)}" for tag in entry.tags[:_MOST_TAGS])
+        tags = "".join(f" #{shorten(tag, _LONGEST_TAG)}" for tag in entry.tags[:_MOST_TAGS])
         date = f" ({local_day(entry.updated)})" if entry.updated else ""
         line = f"- [{entry.id}] {shorten(entry.title, notes.MAX_TITLE)}{tags}{date}"
         return f"{line}\n  {self.snippet}" if self.snippet else line
@@ -45,4 +50,16 @@ def with_snippet(folder: Folder, entry: Entry, terms: Sequence[str]) -> Hit:
     if entry.kind is not Kind.LINE:
         with contextlib.suppress(OSError):
             text = notes.decode(folder.read_bytes(entry.path) or b"")
-    return Hit(entry, snippet(body_of(header.parse(text or "")), terms))
+    document = header.parse(text or "")
+    shown = snippet(body := body_of(document), terms)
+    if not text:
+        return Hit(entry, shown)
+    tags = document.items("tags")
+    has_tags = len(entry.tags) <= _MOST_TAGS and all(t in entry.tags and len(t) <= _LONGEST_TAG for t in tags)
+    keys = ("title", "name", "description", "updated", *["tags"] * has_tags)
+    is_whole = len(body) < _SHORT and shown == header.one_line(body)
+    return Hit(entry, shown, Glimpse(entry.path, text, is_whole, keys))
+
+
+def glimpses(hits: Iterable[Hit]) -> list[Glimpse]:
+    return [hit.glimpse for hit in hits if hit.glimpse]

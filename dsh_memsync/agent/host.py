@@ -51,9 +51,10 @@ class Host:
         self._access.use(self._live.current)
         return self._access
 
-    def call(self, name: str, arguments: object) -> str:
+    def call(self, name: str, arguments: object, access: Access | None = None) -> str:
+        """`access` is for a process that serves several readers."""
         try:
-            result = call_as_agent(self.access, name, arguments)
+            result = call_as_agent(access or self.access, name, arguments)
         except OutOfTime:
             raise MemsyncError("The agent is closing, so the sync was left for its next start.") from None
         if result.wrote:

@@ -1,6 +1,7 @@
 """The tools over MCP, on standard input and output."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -12,6 +13,7 @@ from mcp.server.stdio import stdio_server
 from dsh_memsync.agent.host import Host
 from dsh_memsync.agent.prompt import build_prompt
 from dsh_memsync.agent.reminders import notices
+from dsh_memsync.agent.seen import lines_in
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.agent.tools.tool import Effect, Tool
 from dsh_memsync.config import Source
@@ -59,9 +61,15 @@ def _server(host: Host, version: str) -> Server[Any]:
         return list(found.values())
 
     host.catch_up()
-    instructions, unsent = _instructions(
-        printable("\n\n".join([build_prompt(host.access).render(), *news()]))
-    )
+    prompt = build_prompt(host.access)
+    instructions, unsent = _instructions(printable("\n\n".join([prompt.render(), *news()])))
+    rest = {line for text in unsent for line in lines_in(text)}
+
+    def count_as_seen(*, in_rest: bool) -> None:
+        parts = [replace(e, lines=[x for x in e.lines if (x in rest) == in_rest]) for e in prompt.excerpts]
+        host.access.seen.shown(host.access.folder, parts)
+
+    count_as_seen(in_rest=False)
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -75,7 +83,9 @@ def _server(host: Host, version: str) -> Server[Any]:
         except Exception as error:
             text, failed = str(explain(error)), True
         parts = [text, *unsent, *news()]
-        unsent.clear()
+        if unsent:
+            unsent.clear()
+            await anyio.to_thread.run_sync(lambda: count_as_seen(in_rest=True))
         content: list[types.ContentBlock] = [types.TextContent(text=printable(part)) for part in parts]
         return types.CallToolResult(content=content, is_error=failed)
 

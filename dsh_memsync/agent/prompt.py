@@ -1,10 +1,11 @@
 """The text that a conversation starts with."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.hits import Hit
+from dsh_memsync.agent.seen import Excerpt, lines_in
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.errors import MemsyncError, explain
 from dsh_memsync.store.budget import visible, within_budget
@@ -31,6 +32,8 @@ class Prompt:
     """For early in the system prompt."""
     memory: str
     """For late in it."""
+    excerpts: Sequence[Excerpt] = field(default=(), compare=False)
+    """What it shows of the soul and of core memory."""
 
     def render(self) -> str:
         return "\n\n".join(filter(None, (self.soul, self.memory)))
@@ -47,25 +50,33 @@ def guidance(tools: Collection[str], *, is_primary: bool) -> str:
     return "\n".join(["# Memory", "", _INTRODUCTION, *(f"- {line}" for line in lines)])
 
 
-def visible_text(folder: Folder, path: str) -> str:
-    """Soul or core memory before the budget. If it cannot be read, the model is told why."""
+def read_visible(folder: Folder, path: str) -> tuple[str, str]:
+    """Soul or core memory: the file, and what is visible before the budget.
+
+    If it cannot be read, the model is told why.
+    """
     try:
-        return visible(folder.config, path, read_text(folder, path) or "")
+        text = read_text(folder, path) or ""
     except (MemsyncError, OSError) as error:
-        return f"({explain(error)})"
+        return "", f"({explain(error)})"
+    return text, visible(folder.config, path, text)
 
 
-def build_prompt(access: Access, core: str | None = None) -> Prompt:
-    """`core` is its `visible_text`, for a caller that has read it."""
+def build_prompt(access: Access, core: tuple[str, str] | None = None) -> Prompt:
+    """`core` is from `read_visible`, for a caller that has read it."""
     config, folder = access.config, access.folder
-    core = visible_text(folder, config.memory_file) if core is None else core
+    texts = {
+        config.soul_file: read_visible(folder, config.soul_file),
+        config.memory_file: core or read_visible(folder, config.memory_file),
+    }
+    shown = {path: within_budget(config, path, text) for path, (_, text) in texts.items()}
     parts = [guidance(offered(config), is_primary=config.writes_everything)]
-    if core:
-        parts += [f"# Core memory ({config.memory_file})", within_budget(config, config.memory_file, core)]
+    if shown[config.memory_file]:
+        parts += [f"# Core memory ({config.memory_file})", shown[config.memory_file]]
     if config.recent_limit and (recent := _recent(access)):
         parts += ["# Recent notes", recent]
-    soul = within_budget(config, config.soul_file, visible_text(folder, config.soul_file))
-    return Prompt(soul, "\n\n".join(parts))
+    excerpts = [Excerpt(path, text, lines_in(shown[path])) for path, (text, _) in texts.items()]
+    return Prompt(shown[config.soul_file], "\n\n".join(parts), excerpts)
 
 
 def _recent(access: Access) -> str:

@@ -45,11 +45,13 @@ def tool(name: str | None, arguments: str, as_json: bool) -> None:
 @json_option
 def recall(text: tuple[str, ...], as_json: bool) -> None:
     """Show what a message would recall. With - or no TEXT it reads standard input."""
+    from dsh_memsync.agent.hits import glimpses
     from dsh_memsync.agent.recalling import recalled, render_recalled
 
     message = text_or_input(text)
     with opened() as access:
         hits = recalled(access, message)
+        access.seen.glimpsed(access.folder, glimpses(hits))
     if as_json:
         say_json([hit.as_json() for hit in hits])
     elif hits:
@@ -66,7 +68,8 @@ def prompt(as_json: bool) -> None:
 
     with opened() as access:
         built = build_prompt(access)
+        access.seen.shown(access.folder, built.excerpts, afresh=True)
     if as_json:
-        say_json(vars(built))
+        say_json({"soul": built.soul, "memory": built.memory})
     else:
         say(built.render())

@@ -27,11 +27,13 @@ class TakesText(click.Command):
 @contextlib.contextmanager
 def opened() -> Iterator["Access"]:
     from dsh_memsync.agent.access import Access
+    from dsh_memsync.agent.seen import SeenByCommands
 
     with (
         Progress() as progress,
         contextlib.closing(Access(current_config(), progress, stays=False)) as access,
     ):
+        access.seen = SeenByCommands()
         yield access
 
 

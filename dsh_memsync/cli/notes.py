@@ -5,6 +5,7 @@ import click
 from dsh_memsync.cli.calling import TakesText, opened, run_tool, text_or_input
 from dsh_memsync.cli.options import json_option
 from dsh_memsync.cli.terminal import say, say_json
+from dsh_memsync.errors import UsageError
 
 _tags = click.option("--tag", "tags", multiple=True, help="Give it once for each tag.")
 _related = click.option("--related", metavar="ID", multiple=True, help="Give it once for each linked note.")
@@ -33,25 +34,37 @@ def write(
     run_tool("memory_write", note | {"related": list(related), "supersedes": supersedes}, as_json=as_json)
 
 
-@click.command()
+@click.command(cls=TakesText)
 @click.argument("id")
+@click.argument("text", nargs=-1)
 @click.option("--title")
 @click.option("--content", metavar="TEXT|-", help="The whole new text; - reads standard input.")
+@click.option("--append", is_flag=True, help="Add TEXT, or the content, to the end of the note instead.")
 @_tags
 @_related
 @_supersedes
 @json_option
 def update(
     id: str,
+    text: tuple[str, ...],
     title: str | None,
     content: str | None,
+    append: bool,
     tags: tuple[str, ...],
     related: tuple[str, ...],
     supersedes: str | None,
     as_json: bool,
 ) -> None:
-    """Change a note. Each value given replaces the old one; --tag '' removes the tags."""
-    note = {"id": id, "title": title, "content": content and text_or_input((content,))}
+    """Change a note. Each value given replaces the old one; --tag '' removes the tags.
+
+    Lines that came after you last read the note with a command are kept.
+    """
+    if text and (content is not None or not append):
+        raise UsageError(
+            "Give the text once: --content TEXT replaces the note's, and --append TEXT adds to it."
+        )
+    body = text_or_input(text) if append and content is None else content and text_or_input((content,))
+    note = {"id": id, "title": title, "content": body, "append": append}
     links = {"tags": list(tags) or None, "related": list(related) or None, "supersedes": supersedes}
     run_tool("memory_update", note | links, as_json=as_json)
 
@@ -77,19 +90,18 @@ def core(action: str | None, section: str | None, text: tuple[str, ...], as_json
 
     With - or no TEXT, append and replace read standard input.
     """
-    from dsh_memsync.store.texts import read_text
+    from dsh_memsync.agent.tools.reading import read_core
 
     if action:
         body = text_or_input(text) if text or action in ("append", "replace") else None
         run_tool("memory_core", {"action": action, "section": section, "text": body}, as_json=as_json)
         return
     with opened() as access:
-        path = access.config.memory_file
-        whole = read_text(access.folder, path) or ""
+        whole = read_core(access).data
     if as_json:
-        say_json({"path": path, "text": whole})
+        say_json(whole)
     else:
-        say(whole.rstrip() or "Core memory is empty. Run `dsh-memsync core append SECTION TEXT`.")
+        say(whole["text"].rstrip() or "Core memory is empty. Run `dsh-memsync core append SECTION TEXT`.")
 
 
 @click.command()

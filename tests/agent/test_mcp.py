@@ -71,6 +71,19 @@ def test_a_file_that_is_held_later_is_told_once_beside_a_result(pair):
     with_client(laptop, story)
 
 
+def test_core_memory_counts_as_seen_only_as_far_as_every_client_has_shown_it(laptop):
+    filler = "".join(f"- line {number} of many\n" for number in range(120))
+    laptop.write("MEMORY.md", f"## First\n- tea\n## Filler\n{filler}## Last\n- cats\n## End\n- dogs\n")
+
+    async def story(client):
+        laptop.write("MEMORY.md", laptop.read("MEMORY.md").replace("- tea\n", "- tea\n- jazz\n"))
+        for section in ("Last", "End", "First"):
+            await client.call_tool("memory_core", {"action": "remove", "section": section})
+        assert laptop.read("MEMORY.md") == f"## First\n- jazz\n## Filler\n{filler}## Last\n- cats\n"
+
+    with_client(laptop, story)
+
+
 def test_what_a_client_may_cut_off_the_instructions_comes_beside_the_first_result(laptop):
     lines = [f"- 第 {number} 条：喝茶" for number in range(120)]
     laptop.write("MEMORY.md", "\n".join(["## User", *lines, ""]))

@@ -18,6 +18,24 @@ def test_a_note_from_writing_to_forgetting(fleet, laptop):
     assert "No memory has the id" in laptop.run("read", "nothing", code=1).stderr
 
 
+def test_an_update_keeps_what_came_after_an_earlier_command_read_the_note(laptop):
+    laptop.configure(backend="local", remote=None)
+    laptop.write("notes/x.md", "- one\n")
+    laptop.write("MEMORY.md", "## Me\n- tea\n")
+    laptop.run("read", "x")
+    laptop.run("core")
+    for path in ("notes/x.md", "MEMORY.md"):
+        laptop.append(path, "- theirs\n")
+    assert json.loads(laptop.run("update", "x", "--content", "- ONE", "--json").stdout)["kept"] == 1
+    assert "Kept 1 line" in laptop.run("core", "replace", "Me", "- coffee").stdout
+    assert laptop.read("MEMORY.md") == "## Me\n- coffee\n- theirs\n"
+    laptop.run("update", "x", "--append", "- took pill")
+    laptop.run("update", "--append", "x", "--content", "- took pill")
+    laptop.run("update", "x", "--append", stdin="- 吃药\r\n".encode())
+    assert "Give the text once" in laptop.run("update", "x", "stray", code=2).stderr
+    assert laptop.read("notes/x.md").endswith("\n- ONE\n- theirs\n- took pill\n- took pill\n- 吃药\n")
+
+
 def test_core_memory_and_the_notebook(fleet, laptop):
     laptop.run("core", "append", "User", "- has a hat")
     assert laptop.run("core").stdout == "## User\n- has a hat\n"

@@ -13,10 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from dsh_memsync.agent import conversation
+from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.dsh.connect import refresh_shim
 from dsh_memsync.agent.dsh.hostmodel import Shim
 from dsh_memsync.agent.dsh.plugins import find_plugins
 from dsh_memsync.agent.host import Host
+from dsh_memsync.agent.seen import SeenInConversation
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.config import Source
 from dsh_memsync.curation.capture import Message, capture
@@ -48,6 +50,7 @@ class _Bridge:
         self._host = host
         self._taken = taken
         self._own_edits = threading.Lock()
+        self._readers: dict[str, SeenInConversation] = {}
         self._ops: dict[str, Callable[[Request], object]] = {
             "ping": lambda _: None,
             "tools": self._tools,
@@ -69,8 +72,18 @@ class _Bridge:
         tools = offered(self._host.access.config)
         return [tool.as_json() for name, tool in tools.items() if name not in self._taken]
 
+    def _access(self, request: Request) -> Access:
+        """As the conversation that asks. Its name is DSH's id for it, and then the time when it began."""
+        access, name = self._host.access, request.get("conversation")
+        if not name:
+            return access
+        seen = SeenInConversation(name.rpartition(" ")[0] or name, request.get("parent"))
+        seen = self._readers.setdefault(name, seen)
+        seen.renew(access.folder)
+        return access.for_reader(seen)
+
     def _conversation(self, request: Request) -> conversation.Conversation:
-        access, name = self._host.access, request["conversation"]
+        access, name = self._access(request), request["conversation"]
         found = conversation.load(access.folder, name)
         if found is None:
             conversation.save(access.folder, name, found := conversation.begin(access))
@@ -83,10 +96,10 @@ class _Bridge:
         return {"soul": found.soul, "memory": found.memory}
 
     def _message(self, request: Request) -> object:
-        access = self._host.access
-        heard, text = conversation.hear(access, self._conversation(request), request["text"])
-        # An answer that the shim has given up on never reaches the model.
-        if time.monotonic() - request["received"] < request["seconds"]:
+        access, deadline = self._access(request), request["received"] + request["seconds"]
+        before = self._conversation(request)
+        heard, text = conversation.hear(access, before, request["text"], lambda: time.monotonic() < deadline)
+        if heard is not before:
             conversation.save(access.folder, request["conversation"], heard)
         return text
 
@@ -99,12 +112,13 @@ class _Bridge:
             capture(self._host.access.folder, request.get("turn"), messages, local_now())
 
     def _call(self, request: Request) -> object:
-        folder, name = self._host.access.folder, request.get("conversation")
+        access, name = self._access(request), request.get("conversation")
+        folder = access.folder
         if not name or request["name"] not in ("memory_core", "memory"):
-            return self._host.call(request["name"], request.get("arguments", {}))
+            return self._host.call(request["name"], request.get("arguments", {}), access)
         with self._own_edits:
             before = conversation.core_lines(folder)
-            text = self._host.call(request["name"], request.get("arguments", {}))
+            text = self._host.call(request["name"], request.get("arguments", {}), access)
             if (after := conversation.core_lines(folder)) != before:
                 edited = conversation.after_own_edit(self._conversation(request), before, after)
                 conversation.save(folder, name, edited)

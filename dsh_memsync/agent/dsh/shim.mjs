@@ -152,7 +152,11 @@ export async function apply(ctx, config) {
   }
   // A listener that throws fails the turn, so a failure is only reported.
   const tryTo = (op, fields) => bridge.ask(op, fields).catch(warn)
-  const about = ({ id, header }) => ({ conversation: `${id} ${header?.createdAt}`, origin: header?.origin })
+  const about = ({ id, header }) => ({
+    conversation: `${id} ${header?.createdAt}`,
+    origin: header?.origin,
+    parent: header?.parentSession,
+  })
 
   let offered = ''
   const disposers = []

@@ -1,13 +1,53 @@
 """The `memory_core` tool."""
 
+import functools
+import itertools
+
 from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.tools.revising import count_unseen, revising
 from dsh_memsync.agent.tools.tool import TEXT, TITLE, Effect, Result, Tool, filled, one_of
 from dsh_memsync.errors import UsageError
+from dsh_memsync.spelling import fold
+from dsh_memsync.store import header
 from dsh_memsync.store.budget import over_budget
-from dsh_memsync.store.sections import Sections, name_of, section_body
-from dsh_memsync.sync.editing import editing
+from dsh_memsync.store.notes import clean_body
+from dsh_memsync.store.sections import Sections, heading_levels, name_of, section_body
 
 _DONE = {"append": "Appended to", "replace": "Replaced", "remove": "Removed"}
+
+
+def _around(text: str, section: str) -> tuple[str, str, str] | None:
+    """What precedes the section's body, that body, and what follows. None if there is no such section."""
+    lines = header.file_lines(text)
+    levels = heading_levels(lines)
+    starts = [at for at, level in enumerate(levels) if level in (1, 2)]
+    for start, end in itertools.pairwise([*starts, len(lines)]):
+        if levels[start] == 2 and fold(name_of(lines[start])) == fold(name_of(section)):
+            written = [at for at in range(start + 1, end) if lines[at].strip()]
+            first, last = (written[0], written[-1] + 1) if written else (start + 1, start + 1)
+            before, body, after = map("".join, (lines[:first], lines[first:last], lines[last:]))
+            return header.bom_of(text) + before, body, after
+    return None
+
+
+def _base(seen: str, present: str, action: str, section: str) -> str:
+    """Only this section is as it was seen, so it is found even if the caller was never shown its heading."""
+    old, now = _around(seen, section), _around(present, section)
+    if action == "append" or now is None:
+        return present
+    known, (before, body, after) = clean_body(old[1]) if old else "", now
+    if known == clean_body(body) or (action == "remove" and not count_unseen(known, body)):
+        return present
+    return header.append_lines(before, known.split("\n") if known else ()) + after
+
+
+def _changed(text: str, action: str, section: str, body: str) -> str:
+    sections = Sections(text)
+    if action != "remove":
+        (sections.append if action == "append" else sections.replace)(section, body)
+    elif _around(text, section):
+        sections.remove(section)
+    return sections.render()
 
 
 def _core(access: Access, action: str, section: str, text: str = "") -> Result:
@@ -15,23 +55,24 @@ def _core(access: Access, action: str, section: str, text: str = "") -> Result:
     if action == "remove" and text.strip():
         raise UsageError("remove takes no text: it removes the whole section. To drop a line, use replace.")
     body = "" if action == "remove" else filled("text", section_body(section, text))
-    with editing(access.folder, "memory_core") as edit:
-        sections = Sections(edit.read(path) or "")
+    with revising(access, "memory_core") as work:
         if action == "remove":
-            sections.remove(section)
-        else:
-            (sections.append if action == "append" else sections.replace)(section, body)
-        edit.write(path, core := sections.render())
-    said = f"{_DONE[action]} the section {section}. {path} now has {len(core)} characters."
-    result = Result(said, {"path": path, "characters": len(core)}, wrote=True)
-    return result.with_warning(over_budget(access.config, path, core))
+            Sections(work.edit.read(path) or "").remove(section)  # raises if there is none
+        change = functools.partial(_changed, action=action, section=section, body=body)
+        outcome = work.revise(path, change, functools.partial(_base, action=action, section=section))
+    done = "Removed what you have seen of" if action == "remove" and outcome.kept else _DONE[action]
+    said = f"{done} the section {section}. {path} now has {len(outcome.text)} characters."
+    data = outcome.as_json() | {"characters": len(outcome.text)}
+    result = Result(said + outcome.notice(path), data, wrote=True)
+    return result.with_warning(over_budget(access.config, path, outcome.text))
 
 
 TOOL = Tool(
     "memory_core",
     "Edit core memory, which every conversation starts with, so keep it short. section names a `## ` "
     "heading. append adds text to it and replace rewrites it; both create a missing section. remove deletes "
-    "the whole section and takes no text. Warns when core memory is over its budget.",
+    "the whole section and takes no text. Lines that you have not seen are kept. Warns when core memory is "
+    "over its budget.",
     _core,
     {"action": one_of(*_DONE), "section": TITLE, "text": TEXT},
     ("action", "section"),

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.seen import Glimpse
+from dsh_memsync.agent.tools.revising import as_seen, follow, revising, with_present_body
 from dsh_memsync.agent.tools.tool import (
     NAME,
     QUERY,
@@ -16,9 +18,9 @@ from dsh_memsync.agent.tools.tool import (
     one_of,
     stays_in_history,
 )
-from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.search.snippets import snippet
-from dsh_memsync.spelling import fold
+from dsh_memsync.spelling import count, fold
 from dsh_memsync.store import header, inbox, notes, paths, topics
 from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
@@ -27,7 +29,6 @@ from dsh_memsync.store.names import stem_of
 from dsh_memsync.store.scope import ARCHIVE, is_never
 from dsh_memsync.store.sections import with_new_lines
 from dsh_memsync.store.texts import decoded, texts_in
-from dsh_memsync.sync.editing import editing
 
 _MOST_HITS, _MOST_LISTED, _MOST_KEYS = 20, 200, 50
 
@@ -39,29 +40,35 @@ def _texts(folder: Folder, *tops: str) -> Iterator[tuple[str, str]]:
         )
 
 
-def _matches(folder: Folder, wanted: str) -> Iterator[str]:
+def _matches(folder: Folder, wanted: str) -> Iterator[tuple[str, Glimpse]]:
     others = [top for top in folder.subfolders() if top not in ("topics", "inbox") and not is_never(top)]
     for path, text in _texts(folder, "", "topics", *others):
         for number, line in enumerate(header.split_lines(text) if wanted in fold(text) else (), 1):
             if wanted in fold(line):
-                yield f"{path}:{number}: {snippet(line.removeprefix(header.BOM), [wanted])}"
+                yield (
+                    f"{path}:{number}: {snippet(line.removeprefix(header.BOM), [wanted])}",
+                    Glimpse(path, text),
+                )
 
 
-def _search(folder: Folder, query: str) -> Result:
-    wanted = fold(filled("query", query).strip())
+def _search(access: Access, query: str) -> Result:
+    folder, wanted = access.folder, fold(filled("query", query).strip())
     hits = list(itertools.islice(_matches(folder, wanted), _MOST_HITS + 1)) if folder.root.is_dir() else []
     more = ["There are more. Give a longer query."] if len(hits) > _MOST_HITS else []
-    return Result("\n".join(hits[:_MOST_HITS] + more) or "No memory matches.")
+    access.seen.glimpsed(folder, dict.fromkeys(glimpse for _, glimpse in hits[:_MOST_HITS]))
+    return Result("\n".join([line for line, _ in hits[:_MOST_HITS]] + more) or "No memory matches.")
 
 
-def _read(folder: Folder, typed: str) -> Result:
-    path = paths.readable(typed)
+def _read(access: Access, typed: str) -> Result:
+    folder, path = access.folder, paths.readable(follow(access, paths.readable(typed)))
     data = folder.read_bytes(path)
     if data is None:
+        access.seen.read(folder, path, "")  # another device may create it before the caller does
         raise NotFoundError(f"There is no file {path} in the memory. op list shows the files.")
     if inbox.is_transcript(path, data):
         raise UsageError(f"{path} is a transcript, which no tool reads.")
-    return Result(decoded(folder, path, data) or "")
+    access.seen.read(folder, path, text := decoded(folder, path, data) or "")
+    return Result(text)
 
 
 def _list(folder: Folder, prefix: str) -> Result:
@@ -85,7 +92,7 @@ def _rewritten(old: header.Document, body: str, *, append: bool) -> header.Docum
     return replace(old, body=with_new_lines(old.body, body)) if append else old.with_body(body)
 
 
-def _topic_text(path: str, kind: str, old: str | None, content: str, *, append: bool) -> str:
+def _topic_text(path: str, kind: str, old: str, content: str, *, append: bool) -> str:
     """Keys in a header at the top of `content` are set in the topic's own."""
     given, now = header.parse(content), local_now()
     body = notes.clean_body(given.body)
@@ -98,29 +105,37 @@ def _topic_text(path: str, kind: str, old: str | None, content: str, *, append: 
     return old if old and new == topic else topics.dated(topics.with_type(new, kind), now).render()
 
 
-def _write(folder: Folder, typed: str, content: str, *, append: bool) -> Result:
-    path, kind = paths.writable(typed, folder.config)
+def _write(access: Access, typed: str, content: str, *, append: bool) -> Result:
+    path, kind = paths.writable(typed, access.config)
     filled("content", content)
-    with editing(folder, "memory") as edit:
-        old = edit.read(path)
+
+    def change(old: str) -> str:
         if kind:
-            new = _topic_text(path, kind, old, content, append=append)
-        else:
-            whole = header.Document(header.bom_of(old or ""), (), "", (old or "").removeprefix(header.BOM))
-            new = _rewritten(whole, notes.clean_body(content), append=append and bool(old)).render()
-        edit.write(path, new)
-    if new == old:
-        return Result(f"{path} already holds that.")
-    result = Result(f"{'Appended to' if append else 'Replaced'} {path} ({len(new)} characters).", wrote=True)
-    return result.with_warning(over_budget(folder.config, path, new))
+            return _topic_text(path, kind, old, content, append=append)
+        whole = header.Document(header.bom_of(old), (), "", old.removeprefix(header.BOM))
+        return _rewritten(whole, notes.clean_body(content), append=append and bool(old)).render()
+
+    with revising(access, "memory") as work:
+        place = follow(access, path) if kind else path
+        outcome = work.revise(place, change, with_present_body if append else as_seen)
+    if not outcome.is_changed:
+        return Result(f"{place} already holds that.{outcome.notice(place)}")
+    said = f"{'Appended to' if append else 'Replaced'} {place} ({len(outcome.text)} characters)."
+    result = Result(said + outcome.notice(place), wrote=True)
+    return result.with_warning(over_budget(access.config, place, outcome.text))
 
 
 def _delete(access: Access, typed: str) -> Result:
     path, kind = paths.writable(typed, access.config)
     if not kind:
         raise UsageError("Only files in topics/ can be deleted.")
-    with editing(access.folder, "memory") as edit:
-        trashed = edit.trash(path, local_now())
+    with revising(access, "memory") as work:
+        if unseen := work.unseen(path):
+            raise MemsyncError(
+                f"{path} has {count(unseen, 'line')} that you have not seen, so it was not deleted. Read it "
+                "again, and then delete it if all of it should go."
+            )
+        trashed = work.trash(path, local_now())
     return Result(f"Moved {path} to the trash, as {trashed}.{stays_in_history(access.config)}", wrote=True)
 
 
@@ -128,13 +143,13 @@ def _memory(
     access: Access, op: str, query: str = "", path: str = "", content: str = "", append: bool = True
 ) -> Result:
     if op == "search":
-        return _search(access.folder, query)
+        return _search(access, query)
     if op == "list":
         return _list(access.folder, path)
     if op == "read":
-        return _read(access.folder, filled("path", path))
+        return _read(access, filled("path", path))
     if op == "write":
-        return _write(access.folder, filled("path", path), content, append=append)
+        return _write(access, filled("path", path), content, append=append)
     return _delete(access, filled("path", path))
 
 
@@ -146,9 +161,9 @@ _READING = (
 
 TOOL = Tool(
     "memory",
-    f"{_READING} op write: adds content's lines, one `- ` fact each, to path, skipping those already there; "
-    "append false replaces the text. Only soul, core and topics can be written. op delete: moves a topic to "
-    "the trash.",
+    f"{_READING} op write: adds content's lines, one `- ` fact each, to path, skipping those that the same "
+    "section already has; append false replaces the text, except lines that you have not seen. Only soul, "
+    "core and topics can be written. op delete: moves a topic to the trash.",
     _memory,
     {
         "op": one_of("search", "read", "write", "list", "delete"),

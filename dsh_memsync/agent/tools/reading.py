@@ -3,11 +3,12 @@
 import itertools
 
 from dsh_memsync.agent.access import Access
-from dsh_memsync.agent.hits import Hit, local_day, with_snippet
+from dsh_memsync.agent.hits import Hit, glimpses, local_day, with_snippet
+from dsh_memsync.agent.tools.revising import find_entry
 from dsh_memsync.agent.tools.tool import COUNT, NAME, QUERY, Result, Tool
 from dsh_memsync.errors import NotFoundError
 from dsh_memsync.search.entries import Entry, Kind
-from dsh_memsync.search.lookup import find
+from dsh_memsync.search.lookup import unwrapped
 from dsh_memsync.search.rank import best_entries
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.spelling import count
@@ -27,17 +28,30 @@ def _search(access: Access, query: str, limit: int = 8, tag: str = "") -> Result
 
     entries, terms = access.ask(ranked)
     hits = [with_snippet(access.folder, entry, terms) for entry in entries]
+    access.seen.glimpsed(access.folder, glimpses(hits))
     text = "\n".join(hit.render() for hit in hits) or "No memory matches. Try other or fewer words."
     return Result(text, [hit.as_json() for hit in hits])
 
 
+def read_core(access: Access) -> Result:
+    """All of it, with what the prompt cuts or hides."""
+    path = access.config.memory_file
+    access.seen.read(access.folder, path, text := read_text(access.folder, path) or "")
+    return Result(text or "Core memory is empty.", {"path": path, "text": text})
+
+
 def _read(access: Access, id: str) -> Result:
-    entry = access.ask(lambda tables: find(tables, id))
+    # An agent without the `memory` tool has no other way to see the lines that memory_core keeps.
+    if unwrapped(id) == access.config.memory_file and not access.folder.exists(f"notes/{unwrapped(id)}"):
+        return read_core(access)
+    entry = find_entry(access, id)
     text: str | None
     if entry.kind is Kind.LINE:
         text = notebook.Line(entry.created, "".join(entry.tags) or notebook.NO_TAG, entry.title).render()
     elif (text := read_text(access.folder, entry.path)) is None:
         raise NotFoundError(f"[{entry.id}] has just been moved or deleted. Search again.")
+    else:
+        access.seen.read(access.folder, entry.path, text)
     notice = "\n(This note is archived.)" if entry.kind is Kind.ARCHIVED else ""
     return Result(text + notice, Hit(entry).as_json() | {"text": text})
 
@@ -95,7 +109,7 @@ TOOLS = (
     Tool(
         "memory_read",
         "Read one memory in full. id: any id that a search or a list gives, or a unique prefix, slug or "
-        "title. Lists the candidates if several match.",
+        "title. Lists the candidates if several match. Core memory's file name gives all of core memory.",
         _read,
         {"id": NAME},
         ("id",),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from dsh_memsync.agent.access import Access
+from dsh_memsync.agent.tools.revising import Revising, as_seen, find_entry, revising, with_present_body
 from dsh_memsync.agent.tools.tool import (
     NAME,
     TAGS,
@@ -19,14 +20,14 @@ from dsh_memsync.agent.tools.tool import (
 )
 from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.search.entries import Entry, Kind, id_of
-from dsh_memsync.search.lookup import find
 from dsh_memsync.search.similar import similar_notes
+from dsh_memsync.spelling import count
 from dsh_memsync.store import header, notes
 from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.drops import leave_drop
 from dsh_memsync.store.names import note_paths
 from dsh_memsync.store.scope import ARCHIVE, DONE
-from dsh_memsync.sync.editing import Edit, editing
+from dsh_memsync.sync.editing import Edit
 from dsh_memsync.sync.merge import twins
 
 _NOTES = (Kind.NOTE, Kind.ARCHIVED)
@@ -38,7 +39,7 @@ _OTHER_WAYS = {
 
 
 def _find(access: Access, typed: str, kinds: Sequence[Kind], *, prefers_archived: bool = False) -> Entry:
-    entry = access.ask(lambda tables: find(tables, typed, prefers_archived=prefers_archived, to_change=True))
+    entry = find_entry(access, typed, prefers_archived=prefers_archived, to_change=True)
     if entry.kind not in kinds:
         raise UsageError(f"[{entry.id}] is {_OTHER_WAYS[entry.kind]}.")
     return entry
@@ -64,13 +65,22 @@ def _archive(edit: Edit, path: str) -> str:
     return path if path.startswith(ARCHIVE) else edit.move(path, twins(path)[-1])
 
 
-def _supersede(edit: Edit, old: Entry | None, new_id: str, now: datetime) -> list[str]:
+def _unseen_in(work: Revising, entry: Entry) -> str:
+    """A warning for a file that is put away as a whole."""
+    if not (unseen := work.unseen(entry.path)):
+        return ""
+    return f"\nWarning: [{_link_to(entry)}] had {count(unseen, 'line')} that you have not seen."
+
+
+def _supersede(work: Revising, old: Entry | None, new_id: str, now: datetime) -> list[str]:
     if old is None:
         return []
-    note = header.parse(edit.require(old.path)).with_value("superseded_by", new_id)
-    edit.write(old.path, note.with_value("updated", format_date(now)).render())
-    _archive(edit, old.path)
-    return [f"It supersedes [{_link_to(old)}], which is archived."]
+    note = header.parse(work.edit.require(old.path)).with_value("superseded_by", new_id)
+    work.edit.write(old.path, note.with_value("updated", format_date(now)).render())
+    _archive(work.edit, old.path)
+    unseen = _unseen_in(work, old)
+    advice = unseen and " Read it, and carry over what still holds."
+    return [f"It supersedes [{_link_to(old)}], which is archived.{unseen}{advice}"]
 
 
 def _similar(access: Access, title: str, content: str, old: Entry | None) -> list[tuple[Entry, float]]:
@@ -93,12 +103,12 @@ def _write(
     old = _find(access, supersedes, _NOTES) if supersedes.strip() else None
     links = {"related": _related(access, related), "supersedes": _link_to(old) if old else ""}
     similar = _similar(access, title, content, old)
-    with editing(access.folder, "memory_write") as edit:
-        path = next(name for name in note_paths(title, now) if all(map(edit.is_free, twins(name))))
+    with revising(access, "memory_write") as work:
+        path = next(name for name in note_paths(title, now) if all(map(work.edit.is_free, twins(name))))
         keys = {"id": id_of(path), "title": title, "tags": header.join_items(tags)}
         keys |= dict.fromkeys(("created", "updated"), format_date(now))
-        edit.write(path, notes.compose(keys | {k: v for k, v in links.items() if v}, content).decode())
-        lines = [f"Saved [{id_of(path)}] {title}", *_supersede(edit, old, id_of(path), now)]
+        work.create(path, notes.compose(keys | {k: v for k, v in links.items() if v}, content).decode())
+        lines = [f"Saved [{id_of(path)}] {title}", *_supersede(work, old, id_of(path), now)]
     if similar:
         lines.append(
             "It is similar to these. If one says the same, prefer memory_update, and forget the other:"
@@ -116,6 +126,7 @@ def _update(
     tags: Sequence[str] | None = None,
     related: Sequence[str] | None = None,
     supersedes: str | None = None,
+    append: bool = False,
 ) -> Result:
     if all(value is None for value in (title, content, tags, related, supersedes)):
         raise UsageError("Nothing to change. Give title, content, tags, related or supersedes.")
@@ -130,19 +141,30 @@ def _update(
         "supersedes": None if supersedes is None else _link_to(old) if old else "",
         "updated": format_date(now),
     }
-    with editing(access.folder, "memory_update") as edit:
-        note = header.parse(edit.require(entry.path))
-        if content is not None:
+    body = "" if content is None else notes.clean_body(filled("content", content))
+    replaces = bool(body) and not append
+
+    def change(text: str) -> str:
+        note = header.parse(header.append_lines(text, body.split("\n")) if body and append else text)
+        if replaces:
             if not note.value("title"):  # it came from the text that goes
                 note = note.with_value("title", entry.title)
-            note = note.with_body(notes.clean_body(filled("content", content)))
+            note = note.with_body(body)
         for key, value in keys.items():
             if value is not None:
                 note = note.with_value(key, value) if value or key == "tags" else note.without(key)
-        edit.write(entry.path, note.render())
-        lines = [f"Updated [{entry.id}] {keys['title'] or entry.title}"]
-        lines += _supersede(edit, old, _link_to(entry), now)
-    return Result("\n".join(lines), {"id": entry.id, "path": entry.path}, wrote=True)
+        return note.render()
+
+    with revising(access, "memory_update") as work:
+        work.edit.require(path := work.edit.locate(entry.path))
+        outcome = work.revise(path, change, as_seen if replaces else with_present_body)
+        superseded = _supersede(work, old, _link_to(entry), now)
+    name = f"[{id_of(path)}]"
+    said = f"Updated {name} {notes.title_of(path, header.parse(outcome.text))}"
+    if path.startswith(ARCHIVE):
+        said += "\n(This note is archived.)"
+    text = "\n".join([said + outcome.notice(name), *superseded])
+    return Result(text, {"id": id_of(path)} | outcome.as_json(), wrote=True)
 
 
 def _forget(access: Access, id: str, mode: str = "archive") -> Result:
@@ -151,9 +173,10 @@ def _forget(access: Access, id: str, mode: str = "archive") -> Result:
     name = f"[{_link_to(entry)}] {entry.title}"
     if mode != "delete" and (entry.kind is Kind.ARCHIVED) != (mode == "restore"):
         raise UsageError(f"{name} is {'not' if mode == 'restore' else 'already'} archived.")
-    with editing(access.folder, "memory_forget") as edit:
+    with revising(access, "memory_forget") as work:
+        edit, unseen = work.edit, "" if mode == "restore" else _unseen_in(work, entry)
         if mode == "delete":
-            path = edit.trash(entry.path, local_now())
+            path = work.trash(entry.path, local_now())
             text = f"Deleted {name}\nIt is now {path} on this device.{stays_in_history(access.config)}"
         elif mode == "restore":
             edit.write(entry.path, header.parse(edit.require(entry.path)).without("superseded_by").render())
@@ -165,7 +188,7 @@ def _forget(access: Access, id: str, mode: str = "archive") -> Result:
         else:
             path = _archive(edit, entry.path)
             text = f"Archived {name}\nSearch no longer finds it. mode restore brings it back."
-    return Result(text, {"id": _link_to(entry), "path": path}, wrote=True)
+    return Result(text + unseen, {"id": _link_to(entry), "path": path}, wrote=True)
 
 
 def _inbox(access: Access, title: str, content: str, tags: Sequence[str] = ()) -> Result:
@@ -191,10 +214,11 @@ TOOLS = (
     ),
     Tool(
         "memory_update",
-        "Change a note. Each value given replaces the old one, so content is the whole new text. Other "
-        "arguments are as for memory_write. Fails if id matches no note, or several.",
+        "Change a note. Each value given replaces the old one, so content is the whole new text, or with "
+        "append true is added to the end. Lines that came since you read the note are kept. Other arguments "
+        "are as for memory_write. Fails if id matches no note, or several.",
         _update,
-        {"id": NAME} | _NOTE | _LINKS,
+        {"id": NAME} | _NOTE | _LINKS | {"append": {"type": "boolean"}},
         ("id",),
         Effect.CHANGES,
     ),

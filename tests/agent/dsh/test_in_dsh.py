@@ -114,6 +114,33 @@ def test_the_system_prompt_stays_the_same_while_memory_changes(fleet, pair, dsh_
         assert dsh.say("go on").system == first.system
 
 
+def test_each_conversation_has_seen_its_own_version_also_after_a_restart(laptop, dsh_on):
+    laptop.write("notes/x.md", "- one\n")
+    reading, updating = ("memory_read", {"id": "x"}), ("memory_update", {"id": "x", "content": "- ONE"})
+    with dsh_on(laptop) as dsh:
+        dsh.say("hello", reading)
+        laptop.append("notes/x.md", "- theirs\n")
+        dsh.say("hello", reading, conversation="second")
+    with dsh_on(laptop, connect=False) as dsh:
+        for name in ("first", "second"):
+            dsh.harness.resume_session(name)
+        assert "Kept 1 line" in texts_of(dsh.say("go on", updating).results[0]["content"])[0]
+        assert laptop.read("notes/x.md").endswith("\n- ONE\n- theirs\n")
+        dsh.say("go on", updating, conversation="second")
+        assert laptop.read("notes/x.md").endswith("---\n\n- ONE\n")
+
+
+def test_a_subagent_works_from_what_its_parent_has_read(laptop, dsh_on):
+    laptop.write("notes/x.md", "- one\n")
+    with dsh_on(laptop) as dsh:
+        dsh.say("hello", ("memory_read", {"id": "x"}))
+        laptop.append("notes/x.md", "- theirs\n")
+        task = {"description": "update", "prompt": "Put x in capitals.", "run_in_background": False}
+        dsh.model.script[:] = [("subagent", task), ("memory_update", {"id": "x", "content": "- ONE"})]
+        dsh.harness.run("go on", session_id="first")
+        assert laptop.read("notes/x.md").endswith("\n- ONE\n- theirs\n")
+
+
 def test_a_killed_or_frozen_bridge_fails_no_turn_and_comes_back(laptop, dsh_on):
     saved = laptop.save("Staging database", "It is on port 5433.")
     searching = ("memory_search", {"query": "port"})
