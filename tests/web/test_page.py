@@ -146,6 +146,29 @@ def test_a_note_is_created_found_edited_archived_and_restored(fleet, open_page, 
     assert laptop.notes_with("upstairs") == [path]
 
 
+@pytest.mark.parametrize("mover", ["laptop", "desktop"])
+def test_an_open_editor_goes_on_with_a_note_that_is_renamed(open_page, pair, mover):
+    laptop, desktop = pair
+    page = open_page(laptop, "memories", refusals=["note?path=notes%2Fx.md"])
+    reader, place = page.locator(".reader"), "notes/trips/oslo.md"
+    page.click(".entry")
+    click(reader, "Edit")
+    field(page, "content").fill("ONE\ntwo\nthree")
+    device = laptop if mover == "laptop" else desktop
+    device.move(X, place)
+    device.append(place, "four\n")
+    device.sync()
+    expect(reader.locator(".path")).to_have_text(place)
+    expect(field(page, "content")).to_have_value("ONE\ntwo\nthree")
+    click(reader, "Save")
+    expect(field(page, "content")).to_have_value("ONE\ntwo\nthree\nfour")
+    field(page, "content").fill("ONE\nfour")
+    click(reader, "Save")
+    wait_for(lambda: laptop.live() == {place: "ONE\nfour\n"})
+    expect(page.locator(".entry[aria-current] .title")).to_have_text("oslo")
+    expect(reader.locator(".notice.warn")).to_have_count(0)
+
+
 def test_topics_and_notebook_lines_are_made_and_long_lists_are_paged(open_page, fleet):
     laptop = fleet.device("laptop", sync=False, backend="local", remote=None)
     for day in range(1, 26):

@@ -54,6 +54,29 @@ def test_a_save_outlives_a_deletion_and_follows_a_note_into_the_archive(api, pla
     assert api.get("note", path=X)["path"] == saved["path"] == (place or X)
 
 
+@pytest.mark.parametrize("route", ["note", "file"])
+@pytest.mark.parametrize("place", ["notes/trips/x.md", "notes/renamed.md"])
+def test_a_save_follows_a_note_that_another_device_moved(routes_of, pair, route, place):
+    laptop, desktop = pair
+    api = routes_of(laptop)
+    revision = api.get(route, path=X)["revision"]
+    desktop.move(X, place)
+    desktop.append(place, "four\n")
+    for device in (desktop, laptop):
+        device.sync()
+    assert api.get("note", path=X)["path"] == place
+    action = {"action": "update"} if route == "note" else {}
+    saved = api.post(route, path=X, content="ONE\ntwo\nthree\n", revision=revision, **action)
+    assert (saved["path"], saved["merged"]) == (place, True)
+    assert laptop.live() == {place: "ONE\ntwo\nthree\nfour\n"}
+
+
+def test_a_save_whose_revision_is_lost_follows_the_note_too(api, plain):
+    plain.move(X, "notes/archive/x.md")
+    api.post("file", path=X, content="one\ntwo\nthree\nfour\n", revision="0" * 40)
+    assert plain.live() == {"notes/archive/x.md": "one\ntwo\nthree\nfour\n"}
+
+
 def test_a_form_changes_only_its_own_fields(api, plain):
     plain.write(X, note("Old", "one\ntwo", mood="calm"))
     revision = api.get("note", path=X)["revision"]

@@ -9,11 +9,11 @@ from dsh_memsync.store import budget, conflicts, header
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.texts import decoded
-from dsh_memsync.sync.editing import editing
+from dsh_memsync.sync.editing import Revised, editing
 from dsh_memsync.web import markup, places
 from dsh_memsync.web.guard import MAX_BODY_BYTES
 from dsh_memsync.web.routes.route import Json, Route
-from dsh_memsync.web.saving import TOOL, Saved, save, spelled_like
+from dsh_memsync.web.saving import TOOL, save, spelled_like
 from dsh_memsync.web.site import Site
 
 
@@ -36,7 +36,7 @@ def file_json(site: Site, path: str, text: str | None) -> Json:
     return {"path": path, **shown, "revision": site.revisions.remember(text)}
 
 
-def merge_json(site: Site, saved: Saved) -> Json:
+def merge_json(site: Site, saved: Revised) -> Json:
     merge = {"merged": saved.text != saved.sent, "conflict": conflicts.has_block(saved.text)}
     return merge | {"sentRevision": site.revisions.remember(saved.sent)}
 

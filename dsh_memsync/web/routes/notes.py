@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from dsh_memsync.agent.tools import call_tool
+from dsh_memsync.agent.tools.revising import locate
 from dsh_memsync.agent.tools.tool import NAME, TAGS, TEXT, TITLE, filled, one_of
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.search.entries import Kind, id_of, kind_of, line_id
@@ -14,7 +15,6 @@ from dsh_memsync.store.names import numbered, slug
 from dsh_memsync.store.scope import NOTEBOOK
 from dsh_memsync.store.texts import read_text
 from dsh_memsync.sync.editing import editing
-from dsh_memsync.sync.merge import twins
 from dsh_memsync.web import places
 from dsh_memsync.web.forms import form_of, with_form
 from dsh_memsync.web.routes.files import merge_json, require_text
@@ -29,13 +29,15 @@ def _note_json(site: Site, path: str, text: str) -> Json:
 
 
 def _read(site: Site, path: str) -> Json:
-    """A note or a topic as fields. It follows a note into the archive, and out of it.
+    """A note or a topic as fields. It follows one that was archived, moved or renamed.
 
     Gives `id`, `path`, `kind`, `title`, `tags`, `content`, `type`, `description`, `conflict`, `revision`.
     """
     folder = site.folder
     path = places.viewable(folder, path)
-    path = places.viewable(folder, next(filter(folder.exists, (path, *twins(path))), path))
+    # An editor can save to no other place, and a save to the old path finds the file wherever it is.
+    if kind_of(place := locate(folder, path)) in places.FILED:
+        path = places.viewable(folder, place)
     return _note_json(site, path, require_text(folder, path))
 
 

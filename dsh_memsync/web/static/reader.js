@@ -161,6 +161,7 @@ async function reload(shown) {
   try {
     const fresh = await get("note", { path: shown.path });
     if (shown !== file) return refreshSoon();
+    isGone = false;
     draft.offer((file = fresh));
   } catch (error) {
     if (error.status !== 404) throw error;
@@ -170,6 +171,7 @@ async function reload(shown) {
 
 export async function refresh(writable) {
   isWritable = writable;
-  if (file && !file.isNew && !isGone && file.kind !== "notebook") await (loading = reload(file));
+  // One that has gone is asked for again: a move by hand can be followed only once it is committed.
+  if (file && !file.isNew && file.kind !== "notebook") await (loading = reload(file));
   await show();
 }
