@@ -1,0 +1,164 @@
+"""The last release and the present code share a remote, and the present code takes over its folders."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.fleet import KEY, PROJECT, Device, block, git, need, note
+
+RELEASE = "82d784f"
+TRIP, BOOKED, TOOLS, LIST = "notes/plans/trip.md", "notes/booked/trip.md", "notes/tools.md", "notes/list.md"
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """A folder with the released package, from the project's own history. An sdist has none."""
+    need("git", "-C", PROJECT, "cat-file", "-e", f"{RELEASE}^{{commit}}")
+    folder = tmp_path_factory.mktemp("release")
+    git(PROJECT, "archive", "--output", folder / "release.tar", RELEASE, "dsh_memsync")
+    subprocess.run(["tar", "-xf", "release.tar"], cwd=folder, check=True)
+    return folder
+
+
+class Installed(Device):
+    """Its commands run the package in `code`, wherever the tests were started."""
+
+    def __init__(self, fleet, name, code, **settings):
+        super().__init__(fleet, name)
+        self.code = code
+        self.configure(remote=str(fleet.remote), device=name, **settings)
+
+    def environment(self, extra=None):
+        return super().environment({"PYTHONPATH": str(self.code), "PYTHONSAFEPATH": "1", **(extra or {})})
+
+    def sync(self):
+        return json.loads(self.run("sync", "--json").stdout)
+
+    def call(self, tool, **arguments):
+        """The command syncs afterwards."""
+        return self.run("tool", tool, json.dumps(arguments)).stdout
+
+
+def assert_at_rest(fleet, *devices):
+    """One more cycle on each brings it the remote's tip, and makes no commit."""
+    tip = fleet.git("rev-parse", "HEAD")
+    for device in devices:
+        device.sync()
+        assert device.head == tip
+
+
+def test_each_device_runs_its_own_code(fleet, release):
+    for code in (release, PROJECT):
+        asked = [sys.executable, "-c", "import dsh_memsync; print(dsh_memsync.__file__)"]
+        found = subprocess.check_output(asked, env=Installed(fleet, "any", code).environment(), text=True)
+        assert found.strip() == str(code / "dsh_memsync" / "__init__.py")
+
+
+@pytest.mark.parametrize("merger", ["old", "new"])
+def test_two_primaries_converge_whichever_merges(fleet, release, merger):
+    codes = (PROJECT, release) if merger == "old" else (release, PROJECT)
+    first = Installed(fleet, "first", codes[0], trackIndex=True)
+    second = Installed(fleet, "second", codes[1], trackIndex=True)
+    start = {
+        TRIP: note("Trip", "- tickets\n- hotel\n- map"),
+        TOOLS: "- editor: nano\n",
+        LIST: "## Ann\n- tea\n\n## Bob\n- milk\n",
+        "notes/stale.md": "nobody needs this\n",
+        "notes/wanted.md": "somebody needs this\n",
+    }
+    for path, text in start.items():
+        first.write(path, text)
+    first.sync()
+    second.sync()
+
+    first.move(TRIP, BOOKED)
+    first.write(TOOLS, "- editor: vim\n")
+    first.write(LIST, "## Ann\n- tea\n- paid\n\n## Bob\n- milk\n")
+    first.delete("notes/wanted.md")
+    first.append("notebook.md", "2026-10-25T08:00:00.000Z | - | renew the passport\n")
+    second.append("notebook.md", "2026-10-26T08:00:00.000Z | - | 周五交房租\n")
+    second.write(TOOLS, "- editor: emacs\n")
+    second.append(LIST, "- paid\n")
+    second.append("notes/wanted.md", "and this\n")
+    second.delete("notes/stale.md")
+    first.call("memory_write", title="周末爬山", content="带上雨衣")
+    second.sync()
+    assert_at_rest(fleet, first, second)
+
+    files = first.live()
+    assert second.live() == files
+    [hike] = first.notes_with("带上雨衣")
+    assert {entry + ".md" for entry in first.indexed()} == {p[6:] for p in first.files("notes/*.md")}
+    assert all(line in files["notebook.md"] for line in ("renew the passport", "周五交房租"))
+    assert {path: text for path, text in files.items() if path not in (hike, "notebook.md")} == {
+        BOOKED: start[TRIP],
+        TOOLS: block(first="- editor: vim", second="- editor: emacs"),
+        LIST: "## Ann\n- tea\n- paid\n\n## Bob\n- milk\n- paid\n",
+        "notes/wanted.md": "somebody needs this\nand this\n",
+    }
+    first.run("resolve", TOOLS, "--keep", "second")
+    assert fleet.pushed(TOOLS) == "- editor: emacs"
+
+
+@pytest.mark.parametrize("child", ["old", "new"])
+def test_a_primary_files_what_a_child_of_the_other_version_sends(fleet, release, child):
+    codes = (PROJECT, release) if child == "old" else (release, PROJECT)
+    laptop, phone = Installed(fleet, "laptop", codes[0]), Installed(fleet, "phone", codes[1], role="child")
+    for path in (TRIP, TOOLS, LIST):
+        laptop.write(path, f"- about {path}\n")
+    laptop.sync()
+    phone.sync()
+
+    laptop.append(LIST, "- from the laptop\n")
+    laptop.move(TRIP, BOOKED)
+    laptop.delete(TOOLS)
+    laptop.sync()
+    phone.write("inbox/ann.md", "---\ntopic: ann\n---\n- prefers mail\n")
+    phone.append(LIST, "- from the phone\n")
+    phone.sync()  # the pull turns its held edit into a drop
+    phone.call("memory_inbox", title="买咖啡", content="两包咖啡豆")
+    assert len(laptop.sync()["filed"]) == 3
+    assert_at_rest(fleet, phone)
+
+    assert phone.live() == laptop.live()
+    assert (len(phone.notes_with("两包咖啡豆")), len(phone.notes_with("- from the phone"))) == (1, 1)
+    assert phone.read("topics/ann.md").endswith("- prefers mail\n")
+    assert phone.read(LIST) == f"- about {LIST}\n- from the laptop\n"
+    assert [phone.read(path) for path in (TRIP, TOOLS, BOOKED)] == [None, None, f"- about {TRIP}\n"]
+
+
+def test_an_upgrade_keeps_a_held_deletion_an_allowed_secret_and_an_excluded_file(fleet, release):
+    desktop, laptop = fleet.device("desktop"), Installed(fleet, "laptop", release, exclude=["notes/work/"])
+    topics = {f"topics/{number}.md": f"- fact {number}\n" for number in range(12)}
+    for path, text in (topics | {"notes/work/plan.md": "not for the laptop\n"}).items():
+        desktop.write(path, text)
+    desktop.sync()
+    laptop.write("notes/allowed.md", f"key: {KEY}\n")
+    laptop.write("notes/held.md", f"key: {KEY.replace('3f', '7c')}\n")
+    laptop.sync()
+    laptop.run("resolve", "--allow", "notes/allowed.md")
+    laptop.delete("topics/0.md")
+    laptop.sync()  # one deletion goes out before the rest shows it to be an accident
+    shutil.rmtree(laptop.dir / "topics")
+    laptop.sync()
+    files, tip = laptop.files(), fleet.git("rev-parse", "HEAD")
+
+    laptop.code = PROJECT
+    laptop.sync()
+    assert set(laptop.held()) == {"notes/held.md", *topics} - {"topics/0.md"}
+    assert (laptop.files(), fleet.git("rev-parse", "HEAD")) == (files, tip)
+
+    laptop.write("notes/again.md", f"the same key: {KEY}\n")
+    laptop.configure(exclude=None)
+    laptop.run("resolve", "--restore")
+    desktop.sync()
+    assert list(laptop.held()) == ["notes/held.md"]
+    assert laptop.live() == desktop.live() | {"notes/held.md": files["notes/held.md"]}
+    assert desktop.live() == topics | {
+        "notes/work/plan.md": "not for the laptop\n",
+        "notes/allowed.md": f"key: {KEY}\n",
+        "notes/again.md": f"the same key: {KEY}\n",
+    }
