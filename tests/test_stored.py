@@ -124,7 +124,7 @@ def test_the_trash_gives_its_note_back(laptop):
 def test_the_backup_puts_the_memory_back_as_it_was(laptop):
     assert [(one["id"], one["files"]) for one in reported(laptop, "backup", "list")] == [(BACKUP, 12)]
     laptop.write("notes/bread.md", "burnt\n")
-    laptop.run("backup", "restore", BACKUP)
+    laptop.run("backup", "restore", BACKUP, "--exact")
     assert laptop.read("notes/bread.md") == stored("laptop")["notes/bread.md"]
     assert laptop.read(f"notes/{TRAIN}.md") is None
 

@@ -1,5 +1,6 @@
 """`backup` and `trash`: what this device keeps beside the memory."""
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -11,7 +12,10 @@ from dsh_memsync.errors import name_some
 from dsh_memsync.spelling import count
 
 if TYPE_CHECKING:
+    from dsh_memsync.store.backups import Backup
     from dsh_memsync.store.folder import Folder
+    from dsh_memsync.store.trash import Trashed
+    from dsh_memsync.sync.restoring import Restored
 
 
 def _folder() -> "Folder":
@@ -38,48 +42,78 @@ def backup() -> None:
 @json_option
 def backup_create(as_json: bool) -> None:
     """Back the memory up now. The oldest beyond backup.keep are deleted."""
-    from dsh_memsync.store.backups import create_backup
+    from dsh_memsync.store.backups import Reason
     from dsh_memsync.store.dates import local_now
+    from dsh_memsync.sync.restoring import back_up
 
     with Progress() as progress:
-        made = create_backup(_folder(), local_now(), progress.progress)
+        made = back_up(_folder(), Reason.MANUAL, local_now(), progress.progress)
     _report(f"Made backup {made.id}, of {count(made.files, 'file')}.", made.as_json(), as_json)
+
+
+def _why(backup: "Backup") -> str:
+    from dsh_memsync.store.backups import Reason
+
+    if backup.restore:
+        return f"before restoring {backup.restore.of}"
+    reasons = {Reason.MANUAL: "on request", Reason.COMPACT: "before compaction"}
+    return (backup.reason and reasons.get(backup.reason)) or "reason not recorded"
 
 
 @backup.command("list")
 @json_option
 def backup_list(as_json: bool) -> None:
-    """List the backups, newest first."""
+    """List the backups, newest first, and why each was made."""
     from dsh_memsync.store.backups import list_backups
 
     found = list_backups(_folder())
-    lines = [f"{one.id}  {count(one.files, 'file')}, {count(one.size, 'byte')}" for one in found]
+    lines = [f"{one.id}  {count(one.files, 'file')}, {count(one.size, 'byte')}, {_why(one)}" for one in found]
     text = "\n".join(lines) or "There are no backups. Run `dsh-memsync backup create`."
     _report(text, [one.as_json() for one in found], as_json)
 
 
+def _what_was_restored(backup: "Backup", done: "Restored") -> Iterator[str]:
+    if done.before:
+        moved = f", and moved {len(done.trashed)} to the trash" if done.trashed else ""
+        yield f"Restored {count(len(done.written), 'file')}{moved}."
+    elif done.left or done.lost or done.unplaced:
+        yield "Nothing has changed: no file in that backup differs from the present one."
+    else:
+        yield "The memory is already as that backup has it."
+    if done.lost:
+        yield f"The backup has lost {count(done.lost, 'file')} since it was made."
+    if done.unplaced:
+        yield (
+            f"{name_some(list(done.unplaced))} is not read under that name now. If it is the soul or core "
+            "memory, rename it, or set soulFile or memoryFile."
+        )
+    if done.left:
+        yield f"Kept {count(len(done.left), 'file')} that it does not have: {name_some(list(done.left))}."
+        if backup.is_complete and not done.lost:
+            yield "With --exact, such files go to the trash."
+    if done.before:
+        yield f"To undo it, run `dsh-memsync backup restore {done.before.id}`."
+
+
 @backup.command("restore")
 @click.argument("name", metavar="ID")
+@click.option("--exact", is_flag=True, help="Also move the files that came later to the trash.")
 @json_option
-def backup_restore(name: str, as_json: bool) -> None:
-    """Put the memory back as it was, on every device, after backing up the present.
+def backup_restore(name: str, exact: bool, as_json: bool) -> None:
+    """Put a backup's files back, on every device, after backing up the present.
 
-    Files that came later go to the trash. A backup by dsh-mm only replaces and adds files.
+    Files that came later stay. It happens whole or not at all, and prints how to undo it.
     """
     from dsh_memsync.store.backups import find_backup
     from dsh_memsync.store.dates import local_now
     from dsh_memsync.sync.restoring import restore_backup
 
     folder = _folder()
+    found = find_backup(folder, name)
     with Progress() as progress:
-        done = restore_backup(folder, find_backup(folder, name), local_now(), progress.progress)
-    before = done.before and done.before.id
-    text = (
-        f"Restored {count(len(done.written), 'file')}, and moved {len(done.trashed)} that came later to the "
-        f"trash. To undo it, run `dsh-memsync backup restore {before}`."
-    )
-    value = {"restored": done.written, "trashed": done.trashed, "backup": before}
-    _report(text if before else "The memory is already as that backup has it.", value, as_json)
+        done = restore_backup(folder, found, local_now(), progress.progress, exact=exact)
+    value = done.as_json() | {"backup": done.before and done.before.id}
+    _report("\n".join(_what_was_restored(found, done)), value, as_json)
     sync_unless_daemon_runs(folder.config)
 
 
@@ -97,7 +131,7 @@ def backup_delete(name: str, as_json: bool) -> None:
 
 @click.group()
 def trash() -> None:
-    """Deleted files, kept on this device for trash.keepDays. Other programs' files there are left alone."""
+    """Deleted files and replaced text, kept here for trash.keepDays. Other programs' files are left alone."""
 
 
 @trash.command("list")
@@ -111,28 +145,44 @@ def trash_list(as_json: bool) -> None:
     _report(text, [one.as_json() for one in found], as_json)
 
 
+def _other_versions(folder: "Folder", items: Sequence["Trashed"]) -> str:
+    from dsh_memsync.store.trash import list_trash
+
+    paths = {item.path for item in items}
+    others = sum(item.path in paths for item in list_trash(folder))
+    return (
+        f" The trash still has {count(others, 'other version')}: see `dsh-memsync trash list`."
+        if others
+        else ""
+    )
+
+
 @trash.command("restore")
 @click.argument("name", metavar="ID|PATH")
 @click.argument("path", required=False)
 @json_option
 def trash_restore(name: str, path: str | None, as_json: bool) -> None:
-    """Bring back the files of ID, one of them, or the newest with PATH. A taken name gets -2."""
+    """Bring back the files of ID, one of them, or the newest with PATH.
+
+    The soul, core memory and the notebook are merged into the present file. Any other taken name gets -2.
+    """
     from dsh_memsync.store.trash import find_trashed
     from dsh_memsync.sync.restoring import restore_trashed
 
     folder = _folder()
-    paths = restore_trashed(folder, find_trashed(folder, name, path))
-    _report(f"Restored {name_some(paths)}.", {"restored": paths}, as_json)
+    paths = restore_trashed(folder, items := find_trashed(folder, name, path))
+    _report(f"Restored {name_some(paths)}.{_other_versions(folder, items)}", {"restored": paths}, as_json)
     sync_unless_daemon_runs(folder.config)
 
 
 def _purge(name: str | None, path: str | None, as_json: bool) -> None:
-    from dsh_memsync.store.trash import find_trashed, list_trash, purge
+    from dsh_memsync.store.trash import find_trashed, list_trash
+    from dsh_memsync.sync.restoring import purge_trashed
 
     folder = _folder()
-    items = list_trash(folder) if name is None else find_trashed(folder, name, path)
-    purge(folder, items)
-    _report(f"Deleted {count(len(items), 'file')} for good.", [one.as_json() for one in items], as_json)
+    items = purge_trashed(folder, list_trash(folder) if name is None else find_trashed(folder, name, path))
+    text = f"Deleted {count(len(items), 'file')} for good.{_other_versions(folder, items)}"
+    _report(text, [one.as_json() for one in items], as_json)
 
 
 @trash.command("purge")

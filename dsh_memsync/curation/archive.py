@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import itertools
-import os
 import posixpath
 from collections.abc import Sequence
 from datetime import datetime
@@ -16,7 +15,7 @@ from dsh_memsync.store.names import numbered
 from dsh_memsync.store.scope import DISTILLED
 from dsh_memsync.store.transcripts import Transcript, heading
 
-_ARCHIVE_SECONDS = 30 * 24 * 3600
+ARCHIVE_SECONDS = 30 * 24 * 3600
 _TOP_BYTES = 200
 
 
@@ -38,7 +37,6 @@ def archive(folder: Folder, pieces: Sequence[Piece], now: datetime) -> str | Non
         write_file(source, _as_transcript(b"".join(rest), now), scratch=folder.scratch)
     else:
         (folder.root / DISTILLED).mkdir(exist_ok=True)
-        os.utime(source)  # its thirty days start now
         source.rename(folder.root / target)
         flush_folders([source.parent, folder.root / DISTILLED])
     return target
@@ -57,10 +55,14 @@ def _archive_path(folder: Folder, transcript: Transcript, now: datetime) -> str:
     return next(name for name in names if folder.read(name, 0) is None and not folder.exists(name))
 
 
-def expire_archive(folder: Folder, now: datetime) -> None:
-    """A file there that is not named as a transcript is the person's own, and stays."""
-    for _, entry in folder.files_in(DISTILLED):
+def archived_transcripts(folder: Folder) -> dict[str, str]:
+    """Each path, by a name that differs when another transcript takes its place.
+
+    A file there that is not named as a transcript is the person's own.
+    """
+    found = {}
+    for path, entry in folder.files_in(DISTILLED):
         with contextlib.suppress(FileNotFoundError):
-            is_old = now.timestamp() - entry.stat().st_mtime > _ARCHIVE_SECONDS
-            if is_old and inbox.is_dated(f"inbox/{entry.name}"):
-                os.unlink(entry)
+            if inbox.is_dated(f"inbox/{entry.name}"):
+                found[f"{path} {entry.stat().st_mtime_ns}"] = path
+    return found

@@ -10,7 +10,7 @@ from dsh_memsync.curation.run import Run
 from dsh_memsync.curation.shelf import markdown_in
 from dsh_memsync.curation.shorten import UNFIT, is_worth_asking, shortened, was_tried
 from dsh_memsync.store import header
-from dsh_memsync.store.backups import create_backup
+from dsh_memsync.store.backups import Reason
 from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
@@ -18,6 +18,7 @@ from dsh_memsync.store.ledger import Job
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import stem_of
 from dsh_memsync.store.scope import ARCHIVE
+from dsh_memsync.sync.restoring import back_up
 
 
 def compact(run: Run) -> None:
@@ -32,7 +33,7 @@ def compact(run: Run) -> None:
                 run.report.remarks.append(f"{path} is not shortened: it changed while the model worked.")
         changes |= _without_duplicates(folder, changes)
         if changes and folder.config.compact.backs_up:
-            run.report.backup = create_backup(folder, now, run.pulse.progress).id
+            run.report.backup = back_up(folder, Reason.COMPACT, now, run.pulse.progress).id
         apply(run, Job.COMPACT, changes, now)
 
 

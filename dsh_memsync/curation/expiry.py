@@ -1,20 +1,105 @@
-"""Deletes what has been kept for long enough. Old backups go when a new one is made."""
+"""Deletes what has been kept for long enough. Old backups go when a new one is made.
 
+A file's own date is not believed, since the clock may have been wrong then, and neither is the present time.
+Its age is counted from the check that first found it, over the times at which later checks ran.
+"""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from dsh_memsync.curation.archive import expire_archive
+from dsh_memsync.curation.archive import ARCHIVE_SECONDS, archived_transcripts
 from dsh_memsync.curation.requests import forget_old_answers
-from dsh_memsync.curation.triggers import DAY
-from dsh_memsync.errors import explain
+from dsh_memsync.curation.triggers import DAY, HOUR
+from dsh_memsync.errors import DamagedRecordError, MemsyncError, explain
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.trash import expire_trash
+from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.state import read_lasting, write_lasting
+from dsh_memsync.store.trash import list_trash, purge
+from dsh_memsync.store.versions import Versions
+from dsh_memsync.sync.editing import take_back_interrupted
 from dsh_memsync.sync.repairs import report_repair
+
+_SECONDS_APART = 6 * HOUR
+_YEAR = 365 * DAY
+_LEAST_STEPS = 3
+# Against these a clock that was set back and then corrected shows as such.
+_SPARE_CHECKS = 8
+
+
+@dataclass(frozen=True)
+class Check:
+    at: float
+    """What the clock said."""
+    found: Sequence[str]
+    """What was there for the first time."""
+
+
+def _is_confirmed(check: Check, now: float) -> bool:
+    """A clock that is ahead for one run is put back before it has gone on for a day."""
+    return check.at <= now - DAY
+
+
+def ages(checks: Sequence[Check], now: float, kept: float) -> dict[str, float]:
+    """The seconds that surely have passed for each thing found. `checks` are in the order that they ran.
+
+    A long step between two checks may be a device that was off, or a clock that was wrong for days. So it
+    counts for at most a third of the time that things are `kept`, and one of over a year for at most a day.
+    """
+    by_clock = sorted((check.at, number) for number, check in enumerate(checks) if _is_confirmed(check, now))
+    steps = [0.0] * len(checks)
+    for (start, first), (end, second) in itertools.pairwise(by_clock):
+        if first < second:
+            steps[first] = min(DAY if end - start > _YEAR else end - start, kept / _LEAST_STEPS)
+    totals = itertools.accumulate(reversed(steps))
+    return {name: age for check, age in zip(reversed(checks), totals, strict=True) for name in check.found}
+
+
+def with_check(checks: Sequence[Check], now: float, present: Collection[str]) -> list[Check]:
+    """Without what has gone, and without the checks that nothing is counted from any more."""
+    known = {name for check in checks for name in check.found}
+    kept = [replace(check, found=[name for name in check.found if name in present]) for check in checks]
+    first = next((number for number, check in enumerate(kept) if check.found), len(kept))
+    return [*kept[max(0, first - _SPARE_CHECKS) :], Check(now, sorted(set(present) - known))]
+
+
+def _checks(checks: Sequence[tuple[float, Sequence[str]]]) -> list[Check]:
+    return [Check(float(at), list(map(str, found))) for at, found in checks]
 
 
 def expire(folder: Folder, now: datetime) -> None:
     try:
-        expire_trash(folder, now)
-        expire_archive(folder, now)
-        forget_old_answers(folder, now.timestamp() - DAY)
-    except OSError as error:
+        with write_lock(folder):
+            _check(folder, now.timestamp())
+    except (OSError, MemsyncError) as error:
         report_repair(folder.state, f"What has expired could not be deleted: {explain(error)}")
+
+
+def _check(folder: Folder, now: float) -> None:
+    record = folder.state / "expiry.json"
+    try:
+        checks = read_lasting(record, _checks) or []
+    except DamagedRecordError:
+        checks = []
+        report_repair(
+            folder.state, f"{record} was damaged, so the trash and the archive are kept for longer."
+        )
+    if checks and abs(now - checks[-1].at) < _SECONDS_APART:
+        return
+    take_back_interrupted(folder)
+    trash_seconds = folder.config.trash_days * DAY
+    trashed, archived = list_trash(folder) if trash_seconds else [], archived_transcripts(folder)
+    checks = with_check(checks, now, {*(item.id for item in trashed), *archived})
+    in_trash, in_archive = ages(checks, now, trash_seconds), ages(checks, now, ARCHIVE_SECONDS)
+    # Deleting comes first, since it may be what makes room for the record.
+    try:
+        purge(folder, [item for item in trashed if in_trash[item.id] >= trash_seconds])
+        for name, path in archived.items():
+            if in_archive[name] >= ARCHIVE_SECONDS:
+                (folder.root / path).unlink(missing_ok=True)
+    finally:
+        write_lasting(record, {"checks": [(check.at, check.found) for check in checks]})
+    if trusted := next((check.at for check in reversed(checks) if _is_confirmed(check, now)), None):
+        forget_old_answers(folder, trusted)
+        Versions(folder).expire(trusted)

@@ -1,13 +1,17 @@
 """`backups/`: copies of soul, core memory, topics, notes and the notebook, which stay on this device."""
 
 import contextlib
+import enum
+import itertools
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from dsh_memsync.config import Config
 from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import NotFoundError
 from dsh_memsync.store.dates import format_date
@@ -22,6 +26,29 @@ _META = "meta.json"
 _UNFINISHED = ".unfinished"
 
 
+class Reason(enum.StrEnum):
+    MANUAL = enum.auto()
+    COMPACT = enum.auto()
+    RESTORE = enum.auto()
+
+
+class Names(NamedTuple):
+    soul: str
+    core: str
+
+
+_DEFAULT_NAMES = Names("soul.md", "MEMORY.md")
+
+
+@dataclass(frozen=True)
+class Restore:
+    """The restore that a backup was made before."""
+
+    of: str
+    added: Sequence[str]
+    """The files that it created, which its undo takes away."""
+
+
 @dataclass(frozen=True)
 class Backup:
     id: str
@@ -30,9 +57,21 @@ class Backup:
     size: int
     is_complete: bool
     """Whether it was made of the whole memory. dsh-mm's were not."""
+    number: int = 0
+    """Counts up as backups are made, whatever the clock says. 0 and None are for what is not recorded."""
+    reason: Reason | None = None
+    names: Names | None = None
+    restore: Restore | None = None
 
     def as_json(self) -> dict[str, object]:
-        return {"id": self.id, "created": format_date(self.at), "files": self.files, "bytes": self.size}
+        return {
+            "id": self.id,
+            "created": format_date(self.at),
+            "files": self.files,
+            "bytes": self.size,
+            "reason": self.reason,
+            "restoreOf": self.restore and self.restore.of,
+        }
 
 
 def memory_files(folder: Folder) -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -51,9 +90,49 @@ def inside(folder: Folder, name: str) -> Folder:
     return Folder(replace(folder.config, dir=_root(folder) / name))
 
 
+def _names(config: Config) -> Names:
+    return Names(config.soul_file, config.memory_file)
+
+
+def present_names(config: Config, earlier: Names | None) -> dict[str, str]:
+    """What the soul and core memory are called now, by their `earlier` names.
+
+    Where those are not known, they were the present ones or the default ones.
+    """
+    now = _names(config)
+    return {
+        old: new
+        for names in ([earlier] if earlier else [_DEFAULT_NAMES, now])
+        for old, new in zip(names, now, strict=True)
+    }
+
+
+def contents(folder: Folder, backup: Backup) -> dict[str, str]:
+    """The path that each of its files has in the memory, and its path in the backup. In order."""
+    source, names = inside(folder, backup.id), present_names(folder.config, backup.names)
+    top = [path for path, _ in source.files_in("") if path != _META and not is_never(path)]
+    found = {path: path for path, _ in memory_files(source) if "/" in path or path == NOTEBOOK}
+    named = {names[path]: path for path in names if path in top}
+    if backup.is_complete:
+        others = [path for path in top if path not in (NOTEBOOK, *named.values())]
+        vacant = [name for name in _names(folder.config) if name not in named]
+        is_clear = not backup.names and len(others) == len(vacant) == 1
+        found |= dict(zip(vacant if is_clear else others, others, strict=True))
+    return dict(sorted((found | named).items()))
+
+
 def _read(folder: Folder, name: str, at: datetime) -> Backup:
-    def from_meta(files: int, bytes: int, complete: bool = False, **_: object) -> Backup:
-        return Backup(name, at, int(files), int(bytes), complete is True)
+    def from_meta(files: int, bytes: int, **meta: Any) -> Backup:
+        backup = Backup(name, at, int(files), int(bytes), meta.get("complete") is True)
+        if "number" not in meta:
+            return backup
+        return replace(
+            backup,
+            number=int(meta["number"]),
+            reason=next((reason for reason in Reason if reason == meta.get("reason")), None),
+            names=Names(**meta.get("names", {})),
+            restore=Restore(**meta["restore"]) if meta.get("restore") else None,
+        )
 
     if backup := read_record(_root(folder) / name / _META, from_meta):
         return backup
@@ -65,7 +144,9 @@ def list_backups(folder: Folder) -> list[Backup]:
     """Newest first. A folder with another kind of name, such as a damaged repository's, is no backup."""
     names = inside(folder, "").subfolders() if _root(folder).is_dir() else []
     found = [_read(folder, name, at) for name in names if (at := time_of_stamp(name))]
-    return sorted(found, key=lambda backup: (backup.at, len(backup.id), backup.id), reverse=True)
+    return sorted(
+        found, key=lambda backup: (backup.number, backup.at, len(backup.id), backup.id), reverse=True
+    )
 
 
 def find_backup(folder: Folder, name: str) -> Backup:
@@ -76,26 +157,48 @@ def find_backup(folder: Folder, name: str) -> Backup:
 
 
 def create_backup(
-    folder: Folder, now: datetime, progress: Callable[[str], None], spared: Collection[str] = ()
+    folder: Folder,
+    reason: Reason,
+    now: datetime,
+    progress: Callable[[str], None],
+    restore: Restore | None = None,
+    also: Collection[str] = (),
 ) -> Backup:
-    """It gets its name once it is whole. Then the oldest beyond `backup.keep` go, except the `spared`."""
-    with write_lock(folder):
-        with _unfinished(folder) as stage:
-            stage.mkdir(parents=True)
-            copies = list(_copy(folder, stage, progress))
-            flush(copies)
-            flush_folders({copy.parent for copy in copies})
-            size = sum(copy.stat().st_size for copy in copies)
-            meta = {"at": int(now.timestamp() * 1000), "files": len(copies), "bytes": size, "complete": True}
-            write_record(stage / _META, meta)
-            name = _new_name(folder, now)
-            stage.rename(_root(folder) / name)
-            flush_folders([_root(folder)])
-        others = [backup for backup in list_backups(folder) if backup.id != name]
-        for backup in others[folder.config.backups_kept - 1 :]:
-            if backup.id not in spared:
-                delete_backup(folder, backup)
-    return Backup(name, now, len(copies), size, is_complete=True)
+    """Of the memory, and of the files in `also`. It gets its name once it is whole; then the surplus goes.
+
+    Call it under the write lock, with no edit half made, as `sync.restoring.back_up` does.
+    """
+    earlier, names = list_backups(folder), _names(folder.config)
+    number = earlier[0].number + 1 if earlier else 1
+    with _unfinished(folder) as stage:
+        stage.mkdir(parents=True)
+        copies = list(_copy(folder, [*(path for path, _ in memory_files(folder)), *also], stage, progress))
+        flush(copies)
+        flush_folders({copy.parent for copy in copies})
+        size = sum(copy.stat().st_size for copy in copies)
+        meta = {"at": int(now.timestamp() * 1000), "files": len(copies), "bytes": size, "complete": True}
+        why = {"reason": reason, "restore": restore and vars(restore)}
+        write_record(stage / _META, {**meta, "number": number, "names": names._asdict(), **why})
+        made = Backup(_new_name(folder, now), now, len(copies), size, True, number, reason, names, restore)
+        stage.rename(_root(folder) / made.id)
+        flush_folders([_root(folder)])
+    for backup in _surplus(made, earlier, folder.config.backups_kept):
+        delete_backup(folder, backup)
+    return made
+
+
+def _surplus(made: Backup, earlier: Sequence[Backup], keep: int) -> list[Backup]:
+    """Backups made before a restore are counted apart, so that neither kind pushes the other out.
+
+    Of those, the one being restored stays. So does the first of a row of restores, which has the memory
+    from before a person began to try one backup after another.
+    """
+    rivals = [backup for backup in earlier if bool(backup.restore) == bool(made.restore)]
+    if not made.restore:
+        return rivals[keep - 1 :]
+    row = [backup.id for backup in itertools.takewhile(lambda backup: backup.restore, earlier)]
+    free = [backup for backup in rivals if backup.id not in (made.restore.of, *row[-1:])]
+    return free[max(0, keep - 1 - (len(rivals) - len(free))) :]
 
 
 def _new_name(folder: Folder, now: datetime) -> str:
@@ -104,8 +207,9 @@ def _new_name(folder: Folder, now: datetime) -> str:
     return next(name for name in numbered(stamp(now)) if (len(name), name) > max(taken, default=(0, "")))
 
 
-def _copy(folder: Folder, stage: Path, progress: Callable[[str], None]) -> Iterator[Path]:
-    paths = [path for path, _ in memory_files(folder)]
+def _copy(
+    folder: Folder, paths: Sequence[str], stage: Path, progress: Callable[[str], None]
+) -> Iterator[Path]:
     for done, path in enumerate(paths):
         progress(f"Backing up: {done} of {len(paths)} files")
         (stage / path).parent.mkdir(parents=True, exist_ok=True)

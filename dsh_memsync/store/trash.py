@@ -4,12 +4,16 @@ Only its folders that are named by a time are ours. Obsidian keeps files there t
 """
 
 import contextlib
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from pathlib import Path
 
-from dsh_memsync.durable import write_file
+from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import NotFoundError
 from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
@@ -39,10 +43,24 @@ def trash_folder(now: datetime) -> str:
 
 
 def keep_copies(folder: Folder, files: Mapping[str, bytes], now: datetime) -> str:
-    """Call it under the write lock. Returns the folder that holds them."""
-    for path, data in files.items():
-        write_file(folder.root / trash_folder(now) / path, data, scratch=folder.scratch)
-    return trash_folder(now)
+    """Call it under the write lock. Returns their new folder, which appears once it is whole."""
+    names = (trash_folder(now + timedelta(milliseconds=later)) for later in itertools.count())
+    place = next(name for name in names if not folder.exists(name))
+    if not files:
+        return place
+    stage = folder.state / "copies"
+    if stage.exists():
+        shutil.rmtree(stage)
+    copies = [stage / path for path in files]
+    for copy, data in zip(copies, files.values(), strict=True):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        write_unflushed(copy, data)
+    flush(copies)
+    flush_folders({stage / parent for path in files for parent in Path(path).parents})
+    (folder.root / TRASH).mkdir(exist_ok=True)
+    stage.rename(folder.root / place)
+    flush_folders([folder.root / TRASH, folder.root])
+    return place
 
 
 def _files(folder: Folder, name: str, at: datetime) -> Iterator[Trashed]:
@@ -75,16 +93,24 @@ def find_trashed(folder: Folder, name: str, path: str | None = None) -> list[Tra
     return found
 
 
-def purge(folder: Folder, items: Iterable[Trashed]) -> None:
-    """Deletes each that is still there, and the folders that this leaves empty."""
+def listing(items: Iterable[Trashed]) -> dict[str, int]:
+    """How many files each id has. It stands for a list that was shown."""
+    return Counter(item.id for item in items)
+
+
+def only_listed(items: Sequence[Trashed], listed: Mapping[str, int]) -> list[Trashed]:
+    """An id that has gained files was listed while it was being filled, and is left out whole."""
+    counts = listing(items)
+    return [item for item in items if counts[item.id] <= listed.get(item.id, 0)]
+
+
+def purge(folder: Folder, items: Iterable[Trashed]) -> list[Trashed]:
+    """Deletes and returns each that is still there. The folders that this leaves empty go too."""
+    purged = []
     with write_lock(folder):
         for item in items:
-            (folder.root / item.place).unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                (folder.root / item.place).unlink()
+                purged.append(item)
             folder.remove_emptied(item.place)
-
-
-def expire_trash(folder: Folder, now: datetime) -> None:
-    days = folder.config.trash_days
-    for name, at in _times(folder).items() if days else ():
-        if (now - at).total_seconds() > days * 24 * 3600:
-            purge(folder, _files(folder, name, at))
+    return purged

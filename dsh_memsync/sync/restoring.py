@@ -1,16 +1,31 @@
 """Brings files back from a backup or from the trash, as an edit that syncs like any other."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from dsh_memsync.errors import UsageError
-from dsh_memsync.store.backups import Backup, create_backup, inside, memory_files
+from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.store import header, notes
+from dsh_memsync.store.backups import (
+    Backup,
+    Reason,
+    Restore,
+    contents,
+    create_backup,
+    inside,
+    memory_files,
+    present_names,
+)
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
-from dsh_memsync.store.scope import is_never
+from dsh_memsync.store.scope import NOTEBOOK, is_never
+from dsh_memsync.store.texts import decoded
 from dsh_memsync.store.trash import Trashed, purge
-from dsh_memsync.sync.editing import editing
+from dsh_memsync.store.writes import digest, is_wiped
+from dsh_memsync.sync.editing import Edit, editing, take_back_interrupted
+from dsh_memsync.sync.merge import Sides, identity
+from dsh_memsync.sync.merge.markdown import merge_markdown, merge_notebook
 
 _TOOL = "restore"
 
@@ -19,42 +34,143 @@ _TOOL = "restore"
 class Restored:
     written: Sequence[str]
     trashed: Sequence[str]
+    left: Sequence[str]
+    """The files that the backup does not have, and that stay."""
+    lost: int
+    """How many of its files the backup itself no longer has."""
+    unplaced: Sequence[str]
+    """A soul or core memory under an earlier name, where the backup does not tell which it is."""
     before: Backup | None
-    """The memory as it was. None when it did not differ."""
+    """The memory as it was. None when nothing changed."""
+
+    def as_json(self) -> dict[str, object]:
+        more = {"left": self.left, "lost": self.lost, "unplaced": self.unplaced}
+        return {"restored": self.written, "trashed": self.trashed, **more}
+
+
+@contextlib.contextmanager
+def _at_rest(folder: Folder) -> Iterator[None]:
+    """An edit that a kill cut short has changed half of its files, and may have others in the trash."""
+    with write_lock(folder):
+        take_back_interrupted(folder)
+        yield
+
+
+def back_up(folder: Folder, reason: Reason, now: datetime, progress: Callable[[str], None]) -> Backup:
+    with _at_rest(folder):
+        return create_backup(folder, reason, now, progress)
+
+
+def purge_trashed(folder: Folder, items: Sequence[Trashed]) -> list[Trashed]:
+    """Returns those that were still there."""
+    with _at_rest(folder):
+        return purge(folder, items)
 
 
 def restore_backup(
-    folder: Folder, backup: Backup, now: datetime, progress: Callable[[str], None]
+    folder: Folder, backup: Backup, now: datetime, progress: Callable[[str], None], *, exact: bool = False
 ) -> Restored:
-    """Files that came later go to the trash, unless the backup is not the whole memory of its time."""
-    source = inside(folder, backup.id)
-    with editing(folder, _TOOL, is_new_text=False) as edit:
-        saved = sorted(path for path, _ in memory_files(source))
-        key: Callable[[str], str] = str.casefold if folder.ignores_case else str
-        kept = set(map(key, saved))
-        is_whole = backup.is_complete and len(saved) >= backup.files
-        later = sorted(path for path, _ in memory_files(folder) if is_whole and key(path) not in kept)
-        for path in later:
-            edit.trash(path, now)
-        written = []
-        for done, path in enumerate(saved):
+    """Files that came later stay, unless it is `exact`.
+
+    Two kinds go to the trash even so, and need a backup that is whole: a file that the backup has in another
+    place, and one that was added by the restore which this backup undoes.
+    """
+    with editing(folder, _TOOL, is_new_text=False, progress=progress) as edit:
+        source, saved = inside(folder, backup.id), contents(folder, backup)
+        lost = max(0, backup.files - len(saved)) if backup.is_complete else 0
+        is_whole = backup.is_complete and not lost
+        if exact and not is_whole:
+            raise UsageError(
+                f"Backup {backup.id} holds only part of the memory, so it cannot tell which files came "
+                "later. Nothing has changed. Restore it without --exact."
+            )
+        changed = {}
+        for done, (path, name) in enumerate(saved.items()):
             progress(f"Comparing: {done} of {len(saved)} files")
-            data = source.read_bytes(path)
-            if data is not None and data != folder.read_bytes(path):
-                edit.write(path, data)
-                written.append(path)
-        before = create_backup(folder, now, progress, spared=[backup.id]) if written or later else None
-        progress(f"Restoring {len(written)} files")
-    return Restored(written, later, before)
+            if (content := source.read(name)) and content.data != edit.read_bytes(path):
+                changed[path] = content
+        added = {path: content.data for path, content in changed.items() if edit.read_bytes(path) is None}
+        key: Callable[[str], str] = str.casefold if folder.ignores_case else str
+        known = set(map(key, saved))
+        later = sorted(path for path, _ in memory_files(folder) if key(path) not in known)
+        going = set(later) if exact else set()
+        if is_whole and not exact:
+            going = _moved(edit, added, later) | (_added_by_restore(folder, backup) & set(later))
+        for path in sorted(going):
+            edit.trash(path, now)
+        for path, content in changed.items():
+            edit.put_back(path, content.data, content.mode)
+        singles = (folder.config.soul_file, folder.config.memory_file, NOTEBOOK)
+        unplaced = [path for path in saved if "/" not in path and path not in singles]
+        before = None
+        if changed or going:
+            restore = Restore(backup.id, list(added))
+            before = create_backup(folder, Reason.RESTORE, now, progress, restore, also=unplaced)
+    left = [path for path in later if path not in going]
+    return Restored(list(changed), sorted(going), left, lost, unplaced, before)
+
+
+def _added_by_restore(folder: Folder, backup: Backup) -> set[str]:
+    names = present_names(folder.config, backup.names)
+    return {names.get(path, path) for path in backup.restore.added} if backup.restore else set()
+
+
+def _moved(edit: Edit, missing: Mapping[str, bytes], later: Sequence[str]) -> set[str]:
+    """Those of `later` that are one of the `missing` files, archived, moved or renamed."""
+    if not missing:
+        return set()
+    found: dict[tuple[str, str], list[str]] = {}
+    for path in later:
+        for mark in _marks(path, edit.read_bytes(path) or b""):
+            found.setdefault(mark, []).append(path)
+    marks = (mark for path, data in missing.items() for mark in _marks(path, data))
+    return {found[mark][0] for mark in marks if len(found.get(mark, ())) == 1}
+
+
+def _marks(path: str, data: bytes) -> Iterator[tuple[str, str]]:
+    """What a note or a topic keeps when it moves. Notes made from one template can share an id."""
+    if "/" in path:
+        yield "name", identity(path)
+        if not is_wiped(data):
+            yield "text", digest(data)
+        note = header.parse(notes.decode(data) or "")
+        if note.value("created") and note.value("title"):
+            yield "header", repr([note.value(key) for key in ("id", "created", "title")])
 
 
 def restore_trashed(folder: Folder, items: Sequence[Trashed]) -> list[str]:
-    """Returns the paths that they get, since nothing is overwritten."""
+    """Returns the path that each gets. Nothing is overwritten.
+
+    The soul, core memory and the notebook are read under one name only, so their text is merged into that
+    file. Any other file gets a number if its name is taken.
+    """
     for item in items:
         if is_never(item.path):
             raise UsageError(f"{item.path} is no place for memory. Copy {folder.root / item.place} by hand.")
+    singles = present_names(folder.config, None) | {NOTEBOOK: NOTEBOOK}
     with write_lock(folder):
         with editing(folder, _TOOL, is_new_text=False) as edit:
-            paths = [edit.move(item.place, item.path) for item in items]
+            paths = [singles.get(item.path) or edit.move(item.place, item.path) for item in items]
+            for path in set(paths) & set(singles.values()):
+                places = [item.place for item in items if singles.get(item.path) == path]
+                edit.put_back(path, _joined(folder, edit, path, places))
         purge(folder, items)
     return paths
+
+
+def _joined(folder: Folder, edit: Edit, path: str, places: Sequence[str]) -> bytes:
+    """Every line of the file at `path` and of those at `places`."""
+    sides, joined = Sides("trash", folder.config.device), edit.read_bytes(path) or b""
+    for place in places:
+        data = edit.read_bytes(place)
+        if data is None:
+            raise NotFoundError(f"The trash no longer holds {place}. Run `dsh-memsync trash list`.")
+        if is_wiped(joined):
+            joined = data
+        elif not is_wiped(data):
+            earlier, present = decoded(folder, place, data) or "", decoded(folder, path, joined) or ""
+            if path == NOTEBOOK:
+                joined = merge_notebook(None, earlier, present).encode()
+            else:
+                joined = merge_markdown(None, earlier, present, lambda: sides).encode()
+    return joined

@@ -1,16 +1,12 @@
 import json
-import os
 import re
-import time
 import tracemalloc
 from datetime import date
 
 import pytest
 
-from dsh_memsync.curation.expiry import expire
 from dsh_memsync.errors import RoleError
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.folder import Folder
 from tests.endpoint import completion, fact, facts, refusal
 from tests.fleet import KEY, topic, turns
 
@@ -196,16 +192,6 @@ def test_what_dsh_mm_left_half_done_is_distilled_and_a_dated_drop_is_not(alone, 
         "third",
     ]
     assert alone.files("inbox/*") == {"inbox/2026-10-28.md": "Buy milk.\n"}
-
-
-def test_the_archive_is_kept_for_thirty_days_from_the_run(alone):
-    alone.write(DAY, turns(OSLO))
-    for path in (DAY, "inbox/archive/2026-01-01.md", "inbox/archive/mine.md"):
-        alone.write(path, turns(OSLO))
-        os.utime(alone.dir / path, (0, time.time() - 31 * 24 * 3600))
-    alone.distill()
-    expire(Folder(alone.config), local_now())
-    assert list(alone.files("inbox/archive/*")) == ["inbox/archive/2026-10-27.md", "inbox/archive/mine.md"]
 
 
 def test_ten_times_the_transcript_takes_ten_times_the_calls_and_each_turn_is_sent_once(alone, endpoint):

@@ -2,11 +2,13 @@ import contextlib
 import os
 import signal
 import time
+from datetime import timedelta
 
 import pytest
 
 from dsh_memsync.agent.reminders import notices
 from dsh_memsync.curation.endpoint import Endpoint
+from dsh_memsync.curation.expiry import expire
 from dsh_memsync.curation.requests import get_done, note_closing
 from dsh_memsync.daemon.curator import Curator
 from dsh_memsync.store.dates import local_now
@@ -45,6 +47,9 @@ def test_the_daemon_distils_when_idle_expires_the_trash_and_stops_in_a_call(flee
     )
     laptop.write(DAY, turns(OSLO))
     laptop.write(".trash/20200101-101500-000/topics/x.md", "old")
+    for days in range(-42, -6, 7):
+        expire(Folder(laptop.config), local_now() + timedelta(days=days))
+    assert laptop.trashed()
     endpoint.script = [facts(fact("ann", OSLO)), endpoint.hang]
     daemon = laptop.start()
     wait_for(lambda: OSLO in fleet.pushed("topics/ann.md"))

@@ -1,12 +1,11 @@
 import json
-from datetime import timedelta
 
 import pytest
 
-from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.trash import expire_trash, find_trashed, list_trash, trash_folder
+from dsh_memsync.store.trash import find_trashed, keep_copies, list_trash, listing, only_listed, purge
 from dsh_memsync.sync.restoring import restore_trashed
 
 OLD, NEW = "20261027-101500-123", "20261028-101500-000"
@@ -62,15 +61,64 @@ def test_purge_and_empty_leave_other_programs_files(alone):
     assert alone.files() == FOREIGN
 
 
-@pytest.mark.parametrize(("days", "left"), [(30, ["29"]), (7, []), (0, ["31", "29"])])
-def test_only_our_files_expire(alone, days, left):
-    alone.configure(trash={"keepDays": days})
-    now = local_now() + timedelta(days=365)
-    for age in (29, 31):
-        alone.write(f"{trash_folder(now - timedelta(days=age))}/notes/aged.md", str(age))
-    expire_trash(Folder(alone.config), now)
-    assert list(alone.files(".trash/*/notes/aged.md").values()) == left
-    assert alone.files().items() >= FOREIGN.items()
+def test_only_what_was_listed_is_emptied(alone):
+    folder = Folder(alone.config)
+    listed = listing(list_trash(folder))
+    for name in (NEW, "20000101-000000-000"):
+        alone.write(f".trash/{name}/notes/since.md", "since")
+    assert {item.id for item in only_listed(list_trash(folder), listed)} == {OLD}
+
+
+def test_copies_made_at_the_same_time_are_all_kept_in_order(laptop):
+    laptop.sync()
+    folder, now = Folder(laptop.config), local_now()
+    places = [keep_copies(folder, {"notes/x.md": text}, now) for text in (b"one", b"two", b"three")]
+    assert [laptop.read(f"{place}/notes/x.md") for place in places] == ["one", "two", "three"]
+    restore(laptop, "notes/x.md")
+    assert laptop.read("notes/x.md") == "three"
+
+
+def test_a_note_that_was_rewritten_and_then_deleted_comes_back_as_it_last_was(laptop):
+    laptop.write("notes/x.md", "first\n")
+    laptop.call("memory_update", id="x", content="second")
+    laptop.call("memory_forget", id="x", mode="delete")
+    assert "still has 1 other version" in laptop.run("trash", "restore", "notes/x.md").stdout
+    assert "second" in laptop.read("notes/x.md")
+
+
+TEA, CATS = "2026-10-25T02:49:12.000Z | - | tea\n", "2026-10-26T02:49:12.000Z | - | cats\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "earlier", "present", "result"),
+    [
+        ("MEMORY.md", "# Me\n- tea\n- cats\n", "# Me\n- tea\n- dogs\n", "# Me\n- tea\n- dogs\n- cats\n"),
+        ("MEMORY.md", "- tea\n", "\ufeff- tea\r\n- dogs\r\n", "\ufeff- tea\r\n- dogs\r\n"),
+        ("MEMORY.md", "## Ann\n- paid\n", "## Bob\n- paid\n", "## Bob\n- paid\n## Ann\n- paid\n"),
+        ("MEMORY.md", "- tea\n", None, "- tea\n"),
+        ("MEMORY.md", "- tea\n", "\0\0", "- tea\n"),
+        ("soul.md", "Be kind.\n", "Be brief.\n", "Be brief.\nBe kind.\n"),
+        ("notebook.md", TEA, CATS, TEA + CATS),
+    ],
+)
+def test_the_soul_core_memory_and_the_notebook_are_merged_back(laptop, path, earlier, present, result):
+    laptop.write(f".trash/{OLD}/{path}", earlier)
+    if present is not None:
+        laptop.write(path, present)
+    assert restore(laptop, path) == [path]
+    assert laptop.live() == {path: result}
+    assert earlier not in laptop.trashed().get(path, [])
+
+
+def test_core_memory_comes_back_under_its_present_name_and_only_text_is_merged(laptop):
+    laptop.configure(memoryFile="core")
+    laptop.write(f".trash/{OLD}/MEMORY.md", "- tea\n")
+    laptop.write("core", "- 喜欢爬山\n".encode("gbk"))
+    with pytest.raises(MemsyncError, match="core is not UTF-8"):
+        restore(laptop, OLD)
+    laptop.write("core", "- 喜欢爬山\n")
+    assert restore(laptop, OLD) == ["core"]
+    assert laptop.files() == {"core": "- 喜欢爬山\n- tea\n"}
 
 
 def test_nothing_is_restored_from_or_to_a_place_outside(fleet, alone):
@@ -81,5 +129,5 @@ def test_nothing_is_restored_from_or_to_a_place_outside(fleet, alone):
             restore(alone, *names)
     with pytest.raises(UsageError, match="no place for memory"):
         restore(alone, NEW)
-    expire_trash(Folder(alone.config), local_now())
+    purge(Folder(alone.config), list_trash(Folder(alone.config)))
     assert alone.source.file.exists()

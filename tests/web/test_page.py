@@ -272,7 +272,21 @@ def test_a_trashed_file_and_a_backup_are_restored(fleet, open_page, pair):
     click(go(page, "backups"), "Restore")
     click(page.locator("dialog"), "Restore")
     wait_for(lambda: fleet.pushed(X) == "one\ntwo\nthree")
-    expect(page.locator("#panel-backups .row")).to_have_count(2)
+    expect(page.locator("#panel-backups .row")).to_contain_text(["Before restoring", "On request"])
+
+    laptop.write("notes/later.md", "later\n")
+    click(page.locator("#panel-backups .row").last, "Restore")
+    click(page.locator("dialog"), "Restore")
+    said(page, "Kept 1 file that it does not have.")
+    click(page.locator("#panel-backups .row").last, "Restore exactly")
+    click(page.locator("dialog"), "Restore")
+    said(page, "Moved to the trash: 1.")
+
+    click(go(page, "trash"), "Empty the trash")
+    laptop.call("memory_forget", id="x", mode="delete")
+    expect(page.locator("#panel-trash .rows")).to_contain_text(X)
+    click(page.locator("dialog"), "Empty the trash")
+    wait_for(lambda: list(laptop.trashed()) == [X])
 
 
 def test_markup_stays_text_everywhere(fleet, open_page, pair, endpoint):

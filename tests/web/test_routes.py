@@ -214,9 +214,11 @@ def test_a_password_in_the_remote_is_neither_shown_nor_lost(api, plain):
 
 def test_backups_and_the_trash(api, plain):
     backup = api.post("backup", action="create")["backup"]["id"]
-    plain.write(X, "spoiled")
     plain.write("notes/later.md", "later")
-    restored = api.post("backup", action="restore", id=backup)
+    kept = api.post("backup", action="restore", id=backup)
+    assert (kept["trashed"], kept["left"], kept["backup"]) == ([], ["notes/later.md"], None)
+    plain.write(X, "spoiled")
+    restored = api.post("backup", action="restore", id=backup, exact=True)
     assert (restored["restored"], restored["trashed"], plain.read(X)) == (
         [X],
         ["notes/later.md"],
@@ -225,7 +227,9 @@ def test_backups_and_the_trash(api, plain):
     api.post("backup", action="delete", id=backup)
     assert [item["id"] for item in api.get("backup")["items"]] == [restored["backup"]["id"]]
 
-    [later] = api.get("trash")["items"]
+    later, spoiled = sorted(api.get("trash")["items"], key=lambda item: item["path"])
+    assert plain.trashed()[X] == ["spoiled"]
+    api.post("trash", action="purge", id=spoiled["id"], path=X)
     plain.write("notes/later.md", "another")
     assert (
         api.post("trash", action="restore", id=later["id"], path=later["path"])["path"] == "notes/later-2.md"

@@ -3,10 +3,10 @@
 import posixpath
 
 from dsh_memsync.agent.tools.tool import NAME, one_of
-from dsh_memsync.store.backups import Backup, create_backup, delete_backup, find_backup, list_backups
+from dsh_memsync.store.backups import Backup, Reason, delete_backup, find_backup, list_backups
 from dsh_memsync.store.dates import local_now
-from dsh_memsync.store.trash import Trashed, find_trashed, list_trash, purge
-from dsh_memsync.sync.restoring import restore_backup, restore_trashed
+from dsh_memsync.store.trash import Trashed, find_trashed, list_trash, listing, only_listed
+from dsh_memsync.sync.restoring import back_up, purge_trashed, restore_backup, restore_trashed
 from dsh_memsync.web.routes.route import NUMBER, Json, Route, milliseconds, needed
 from dsh_memsync.web.site import Site
 
@@ -20,47 +20,56 @@ def trashed_json(item: Trashed) -> Json:
 
 
 def _backups(site: Site) -> Json:
-    """The backups as `items`, newest first."""
+    """The backups as `items`, newest first, each with its `reason`."""
     return {"items": [backup_json(backup) for backup in list_backups(site.folder)]}
 
 
-def _backup(site: Site, action: str = "create", id: str = "") -> Json:
-    """Makes, restores or deletes a backup. The default is `create`."""
+def _backup(site: Site, action: str = "create", id: str = "", exact: bool = False) -> Json:
+    """Makes, restores or deletes a backup. The default is `create`. `exact` trashes later files."""
     folder, progress = site.folder, site.pulse.progress
     if action == "create":
-        return {"backup": backup_json(create_backup(folder, local_now(), progress))}
+        return {"backup": backup_json(back_up(folder, Reason.MANUAL, local_now(), progress))}
     backup = find_backup(folder, needed("id", id))
     if action == "delete":
         delete_backup(folder, backup)
         return {}
-    done = restore_backup(folder, backup, local_now(), progress)
-    return {
-        "restored": done.written,
-        "trashed": done.trashed,
-        "backup": done.before and backup_json(done.before),
-    }
+    done = restore_backup(folder, backup, local_now(), progress, exact=exact)
+    return done.as_json() | {"backup": done.before and backup_json(done.before)}
 
 
 def _trashed(site: Site, offset: int = 0, limit: int | None = None) -> Json:
-    """`items`, each with `id` and `path`, and `total`."""
+    """`items`, each with `id` and `path`; `total`; and `listed`, which stands for all of them."""
     items = list_trash(site.folder)
-    return {"items": [trashed_json(item) for item in items[offset:][:limit]], "total": len(items)}
+    shown = [trashed_json(item) for item in items[offset:][:limit]]
+    return {"items": shown, "total": len(items), "listed": listing(items)}
 
 
-def _trash(site: Site, action: str = "restore", id: str = "", path: str = "") -> Json:
-    """Brings files back, or deletes them for good. The default is `restore`."""
+def _trash(
+    site: Site, action: str = "restore", id: str = "", path: str = "", listed: dict[str, int] | None = None
+) -> Json:
+    """Brings files back, or deletes them for good. The default is `restore`.
+
+    With `listed`, nothing that came after that list is deleted.
+    """
     folder = site.folder
     items = list_trash(folder) if action == "empty" else find_trashed(folder, needed("id", id), path or None)
     if action == "restore":
         paths = restore_trashed(folder, items)
         return {"path": paths[0], "restored": paths}
-    purge(folder, items)
-    return {"purged": len(items)}
+    return {"purged": len(purge_trashed(folder, items if listed is None else only_listed(items, listed)))}
 
+
+_BACKUP = {"action": one_of("create", "restore", "delete"), "id": NAME, "exact": {"type": "boolean"}}
+_TRASH = {
+    "action": one_of("restore", "purge", "empty"),
+    "id": NAME,
+    "path": NAME,
+    "listed": {"type": "object", "additionalProperties": NUMBER},
+}
 
 ROUTES = (
     Route("GET", "backup", _backups),
-    Route("POST", "backup", _backup, {"action": one_of("create", "restore", "delete"), "id": NAME}),
+    Route("POST", "backup", _backup, _BACKUP),
     Route("GET", "trash", _trashed, {"offset": NUMBER, "limit": NUMBER}),
-    Route("POST", "trash", _trash, {"action": one_of("restore", "purge", "empty"), "id": NAME, "path": NAME}),
+    Route("POST", "trash", _trash, _TRASH),
 )

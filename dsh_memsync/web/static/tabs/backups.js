@@ -12,16 +12,23 @@ async function create() {
   return t("backups.made", { n: backup.files });
 }
 
-async function restore({ id, at, complete }) {
-  if (
-    !(await agreed(
-      t(complete ? "backups.restore.ask" : "backups.restorePart.ask", { time: exactly(at) }),
-      "restore",
-    ))
-  )
-    return undefined;
-  const { restored, trashed, backup } = await post("backup", { action: "restore", id });
-  return backup ? t("backups.restored", { n: restored.length, later: trashed.length }) : t("backups.same");
+async function restore({ id, at, reason }, exact) {
+  const question = exact ? "restoreExact" : reason === "restore" ? "undo" : "restore";
+  if (!(await agreed(t(`backups.${question}.ask`, { time: exactly(at) }), "restore"))) return undefined;
+  const { restored, trashed, left, lost, unplaced, backup } = await post("backup", {
+    action: "restore",
+    id,
+    exact,
+  });
+  const remarks = [
+    left.length > 0 && t("backups.left", { n: left.length }),
+    lost > 0 && t("backups.lost", { n: lost }),
+    unplaced.length > 0 && t("backups.unplaced", { path: unplaced.join(", ") }),
+  ].filter(Boolean);
+  const result = backup
+    ? t("backups.restored", { n: restored.length, later: trashed.length })
+    : t(remarks.length ? "backups.unchanged" : "backups.same");
+  return [result, ...remarks].join(" ");
 }
 
 async function remove({ id, at }) {
@@ -33,8 +40,16 @@ async function refresh({ sync, settings }) {
   const item = (backup) =>
     row(
       exactly(backup.at),
-      joined(t("files", { n: backup.files }), size(backup.bytes), h("span.path", backup.id)),
-      canWrite(sync) && button("", "restore", () => restore(backup), { key: `restore ${backup.id}` }),
+      joined(
+        t(`backups.reason.${backup.reason ?? "unknown"}`, { id: backup.restoreOf }),
+        t("files", { n: backup.files }),
+        size(backup.bytes),
+        h("span.path", backup.id),
+      ),
+      canWrite(sync) && button("", "restore", () => restore(backup, false), { key: `restore ${backup.id}` }),
+      canWrite(sync) &&
+        backup.complete &&
+        button("", "backups.restoreExact", () => restore(backup, true), { key: `exact ${backup.id}` }),
       button("", "delete", () => remove(backup), { key: `delete ${backup.id}` }),
     );
   const { items } = await get("backup");

@@ -8,6 +8,7 @@ import { canWrite, pager, row, rows } from "../parts.js";
 const PAGE = 20;
 const view = h("section.card");
 let offset = 0;
+let shown;
 
 const restore = async ({ id, path }) =>
   t("trash.restored", await post("trash", { action: "restore", id, path }));
@@ -17,8 +18,10 @@ async function purge({ id, path }) {
     await post("trash", { action: "purge", id, path });
 }
 
-async function purgeAll(n) {
-  if (await agreed(t("trash.clear.ask", { n }), "trash.clear")) await post("trash", { action: "empty" });
+// What arrives while the question is open is not in `listed`, and stays.
+async function purgeAll({ total, listed }) {
+  if (await agreed(t("trash.clear.ask", { n: total }), "trash.clear"))
+    await post("trash", { action: "empty", listed });
 }
 
 function turn(to) {
@@ -27,8 +30,9 @@ function turn(to) {
 }
 
 async function refresh({ sync, settings }) {
-  const { items, total } = await get("trash", { offset, limit: PAGE });
+  const { items, total, listed } = await get("trash", { offset, limit: PAGE });
   if (offset && !items.length) return turn(0);
+  shown = { total, listed };
   const item = (file) =>
     row(
       h("span.path", file.path),
@@ -43,7 +47,7 @@ async function refresh({ sync, settings }) {
     h(
       ".spread",
       say("h2", "tab.trash"),
-      total > 0 && button("", "trash.clear", () => purgeAll(total), { "data-total": total }),
+      total > 0 && button("", "trash.clear", () => purgeAll(shown)),
     ),
     h("p.muted", t("trash.about"), days > 0 && t("trash.kept", { n: days })),
     rows(items.map(item), "trash.empty"),
