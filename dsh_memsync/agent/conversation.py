@@ -18,6 +18,7 @@ from dsh_memsync.agent.prompt import build_prompt, read_visible
 from dsh_memsync.agent.recalling import recalled, render_recalled
 from dsh_memsync.agent.seen import Excerpt, forget_idle, lines_in
 from dsh_memsync.agent.tools import offered
+from dsh_memsync.curation.expiry import trusted_time
 from dsh_memsync.errors import MemsyncError, PausedError, explain
 from dsh_memsync.search.tables import Tables
 from dsh_memsync.store.dates import local_now
@@ -126,8 +127,9 @@ def save(folder: Folder, name: str, conversation: Conversation) -> None:
 
 
 def forget_old(folder: Folder) -> None:
-    forget_idle(folder, _KEPT_SECONDS)
+    before = trusted_time(folder, time.time()) - _KEPT_SECONDS
+    forget_idle(folder, before)
     for file in (folder.state / "conversations").glob("*"):
         with contextlib.suppress(OSError):
-            if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+            if file.stat().st_mtime < before:
                 file.unlink()

@@ -263,10 +263,10 @@ class SeenInConversation(_Stored):
             os.utime(self._places(folder)[0])
 
 
-def forget_idle(folder: Folder, seconds: float) -> None:
+def forget_idle(folder: Folder, before: float) -> None:
     for place in (folder.state / "seen").glob("*"):
         with contextlib.suppress(OSError):
-            if time.time() - place.stat().st_mtime > seconds:
+            if place.stat().st_mtime < before:
                 shutil.rmtree(place)
 
 

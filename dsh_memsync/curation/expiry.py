@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 
 from dsh_memsync.curation.archive import ARCHIVE_SECONDS, archived_transcripts
 from dsh_memsync.curation.requests import forget_old_answers
@@ -68,6 +69,22 @@ def _checks(checks: Sequence[tuple[float, Sequence[str]]]) -> list[Check]:
     return [Check(float(at), list(map(str, found))) for at, found in checks]
 
 
+def _last_confirmed(checks: Sequence[Check], now: float) -> float:
+    return next((check.at for check in reversed(checks) if _is_confirmed(check, now)), 0)
+
+
+def _record(folder: Folder) -> Path:
+    return folder.state / "expiry.json"
+
+
+def trusted_time(folder: Folder, now: float) -> float:
+    """A time that has surely come, even if the clock is ahead just now. 0 if none is known."""
+    try:
+        return _last_confirmed(read_lasting(_record(folder), _checks) or [], now)
+    except (MemsyncError, OSError):
+        return 0
+
+
 def expire(folder: Folder, now: datetime) -> None:
     try:
         with write_lock(folder):
@@ -77,7 +94,7 @@ def expire(folder: Folder, now: datetime) -> None:
 
 
 def _check(folder: Folder, now: float) -> None:
-    record = folder.state / "expiry.json"
+    record = _record(folder)
     try:
         checks = read_lasting(record, _checks) or []
     except DamagedRecordError:
@@ -100,6 +117,6 @@ def _check(folder: Folder, now: float) -> None:
                 (folder.root / path).unlink(missing_ok=True)
     finally:
         write_lasting(record, {"checks": [(check.at, check.found) for check in checks]})
-    if trusted := next((check.at for check in reversed(checks) if _is_confirmed(check, now)), None):
+    if trusted := _last_confirmed(checks, now):
         forget_old_answers(folder, trusted)
         Versions(folder).expire(trusted)

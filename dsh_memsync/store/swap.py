@@ -84,7 +84,7 @@ class Swapper:
             self.versions.forget([path])
             _move_without_replacing(staged, f"{self._root}{os.sep}{path}")
             return
-        if is_prose(path):
+        if self._is_typed(path):
             self.versions.add(path, seen, Path(staged).read_bytes())
         target, old = self._root / path, self._record(path, seen)
         # Windows refuses to replace a file that is open in the usual way, ours included.
@@ -113,16 +113,23 @@ class Swapper:
         self.versions.forget([to])
         if to.startswith(f"{TRASH}/"):
             self.versions.forget([path])
-        elif is_prose(path) and (seen := self._folder.read_bytes(path)) is not None:
+        elif self._is_typed(path) and (seen := self._folder.read_bytes(path)) is not None:
             self.versions.add(path, seen, None)
         (self._root / to).parent.mkdir(parents=True, exist_ok=True)
         os.rename(self._root / path, self._root / to)
 
     def remove(self, path: str, seen: bytes) -> None:
-        if is_prose(path):
+        if self._is_typed(path):
             self.versions.add(path, seen, None)
         os.replace(self._root / path, self._record(path, seen))
         self._folder.remove_emptied(path)
+
+    def _is_typed(self, path: str) -> bool:
+        """Whether it is prose that someone may have open in an editor."""
+        config = self._folder.config
+        return (
+            is_prose(path) or path.lower().endswith(".txt") or path in (config.soul_file, config.memory_file)
+        )
 
     def _record(self, path: str, seen: bytes) -> Path:
         self._kept.mkdir(exist_ok=True)

@@ -31,7 +31,7 @@ from dsh_memsync.store.trash import keep_copies, trash_folder
 from dsh_memsync.store.writes import ANY, digest, is_wiped, record_write
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.history import device_of
-from dsh_memsync.sync.merge import Files, Names, Sides, merge_files
+from dsh_memsync.sync.merge import Files, Sides, merge_files, merge_text
 from dsh_memsync.sync.merge.likeness import nearest
 from dsh_memsync.sync.moves import whereabouts
 from dsh_memsync.sync.objects import holds
@@ -134,18 +134,12 @@ class Edit:
         present = self.read(path)
         sent = change((present or "") if seen is None else seen)
         place = self.locate(path) if present is None and seen is not None else path
-        theirs = self.read_bytes(place)
+        text, theirs = sent, self.read(place) or ""
         # A file that was wiped meanwhile is an accident, and no deletion of each line.
-        if present == seen or theirs is None or is_wiped(theirs):
-            self.write(place, sent)
-            return Revised(place, sent, sent)
-        base = {} if seen is None else {path: seen.encode()}
-        merged = merge_files(
-            base, {path: sent.encode()}, {place: theirs}, self._sides, Names([(path, place)])
-        )
-        for name, data in merged.items():
-            self.write(name, data)
-        return Revised(place, decoded(self._folder, place, merged[place]) or "", sent)
+        if not is_wiped(theirs.encode()):
+            text = merge_text(place, seen, sent, theirs, lambda: self._sides(place))
+        self.write(place, text)
+        return Revised(place, text, sent)
 
     def locate(self, path: str) -> str:
         """Where the file that was at `path` is now. `path` itself if it was deleted."""
@@ -190,7 +184,7 @@ class Edit:
         try:
             _carry_out(folder, self._tool, self._steps, progress)
         except BaseException:
-            _take_back(folder)
+            _take_back(folder, progress)
             raise
 
 
@@ -217,17 +211,26 @@ def _journal(folder: Folder) -> Path:
     return _stage(folder) / "journal.json"
 
 
+def _staged(
+    folder: Folder, steps: Sequence[_Write | _Move], content: Callable[[_Write], bytes | None]
+) -> dict[int, str]:
+    """Files that are flushed and ready to be moved in, by the number of their step."""
+    (place := _stage(folder) / "files").mkdir(parents=True, exist_ok=True)
+    staged = {}
+    for number, step in enumerate(steps):
+        if isinstance(step, _Write) and (data := content(step)) is not None:
+            staged[number] = file = f"{place}{os.sep}{number}"
+            Path(file).unlink(missing_ok=True)
+            write_unflushed(file, data, step.mode)
+    flush(list(staged.values()))
+    return staged
+
+
 def _carry_out(
     folder: Folder, tool: str, steps: Sequence[_Write | _Move], progress: Callable[[str], None]
 ) -> None:
     """While the journal exists, the edit counts as not made."""
-    stage = _stage(folder)
-    stage.mkdir(exist_ok=True)
-    writes = {f"{stage}{os.sep}{n}": step for n, step in enumerate(steps) if isinstance(step, _Write)}
-    for file, write in writes.items():
-        Path(file).unlink(missing_ok=True)
-        write_unflushed(file, write.new, write.mode)
-    flush(list(writes))
+    staged = _staged(folder, steps, lambda write: write.new)
     if len(steps) > 1:
         write_record(_journal(folder), {"tool": tool, "steps": list(map(_row, steps))})
     with contextlib.closing(Swapper(folder)) as swapper, swapper.versions.together():
@@ -236,7 +239,7 @@ def _carry_out(
             if isinstance(step, _Move):
                 swapper.move(step.path, step.to)
             else:
-                swapper.put(step.path, f"{stage}{os.sep}{number}", step.old)
+                swapper.put(step.path, staged[number], step.old)
     _finish(folder, steps)
 
 
@@ -248,16 +251,17 @@ def _finish(folder: Folder, steps: Sequence[_Write | _Move]) -> None:
         flush_folders([_stage(folder)])
 
 
-def _row(step: _Write | _Move) -> list[str | None]:
+def _row(step: _Write | _Move) -> list[object]:
     if isinstance(step, _Move):
         return [step.path, step.to]
-    return [step.path, *(None if d is None else base64.b64encode(d).decode() for d in (step.old, step.new))]
+    old, new = (None if data is None else base64.b64encode(data).decode() for data in (step.old, step.new))
+    return [step.path, old, new, step.mode]
 
 
-def _step(path: str, *rest: str) -> _Write | _Move:
-    if len(rest) == 1:
-        return _Move(path, rest[0])
-    return _Write(path, None if rest[0] is None else base64.b64decode(rest[0]), base64.b64decode(rest[1]))
+def _step(path: str, first: str | None, new: str | None = None, mode: int | None = None) -> _Write | _Move:
+    if new is None:
+        return _Move(path, str(first))
+    return _Write(path, None if first is None else base64.b64decode(first), base64.b64decode(new), mode)
 
 
 def is_interrupted(folder: Folder) -> bool:
@@ -267,17 +271,23 @@ def is_interrupted(folder: Folder) -> bool:
 def take_back_interrupted(folder: Folder) -> None:
     """Undoes an edit that a kill cut short. Call it under the write lock, before the files are relied on."""
     if is_interrupted(folder):
-        tool = _take_back(folder)
+        tool = _take_back(folder, lambda _: None)
         report_repair(folder.state, f"A change by `{tool}` was cut short, and is taken back. Run it again.")
 
 
-def _take_back(folder: Folder) -> str:
+def _take_back(folder: Folder, progress: Callable[[str], None]) -> str:
+    """Returns the name of the edit's tool."""
     journal = read_record(_journal(folder), lambda tool, steps: (str(tool), [_step(*row) for row in steps]))
     tool, steps = journal or ("edit", [])
-    with contextlib.closing(Swapper(folder)) as swapper:
-        for step in reversed(steps):
+    shutil.rmtree(_stage(folder) / "files", ignore_errors=True)  # they may be what filled the disk
+    staged = _staged(
+        folder, steps, lambda write: write.old if folder.read_bytes(write.path) != write.old else None
+    )
+    with contextlib.closing(Swapper(folder)) as swapper, swapper.versions.together():
+        for number, step in reversed(list(enumerate(steps))):
+            progress(f"Taking the change back: {number} files to go")
             if isinstance(step, _Write):
-                _unwrite(folder, swapper, step)
+                _unwrite(folder, swapper, step, staged.get(number))
             elif folder.exists(step.to) and not folder.exists(step.path):
                 swapper.move(step.to, step.path)
                 folder.remove_emptied(step.to)
@@ -286,15 +296,16 @@ def _take_back(folder: Folder) -> str:
     return tool
 
 
-def _unwrite(folder: Folder, swapper: Swapper, step: _Write) -> None:
+def _unwrite(folder: Folder, swapper: Swapper, step: _Write, staged: str | None) -> None:
     """What a person has typed into the file since stays."""
     path, found = step.path, folder.read_bytes(step.path)
     if found is None or found == step.old:
         return
-    if step.old is None:
-        if found == step.new:
-            swapper.remove(path, found)
-    elif found == step.new or nearest([step.new, step.old], found) == 0:
+    if found == step.new and step.old is None:
+        swapper.remove(path, found)
+    elif found == step.new and staged:
+        swapper.put(path, staged, found)
+    elif step.old is not None and nearest([step.new, step.old], found) == 0:
         sides = Sides(folder.config.device, "before")
         merged = merge_files({path: step.new}, {path: found}, {path: step.old}, lambda _: sides)
         for name, data in merged.items():

@@ -24,8 +24,7 @@ from dsh_memsync.store.texts import decoded
 from dsh_memsync.store.trash import Trashed, purge
 from dsh_memsync.store.writes import digest, is_wiped
 from dsh_memsync.sync.editing import Edit, editing, take_back_interrupted
-from dsh_memsync.sync.merge import Sides, identity
-from dsh_memsync.sync.merge.markdown import merge_markdown, merge_notebook
+from dsh_memsync.sync.merge import Sides, identity, merge_text
 
 _TOOL = "restore"
 
@@ -169,8 +168,5 @@ def _joined(folder: Folder, edit: Edit, path: str, places: Sequence[str]) -> byt
             joined = data
         elif not is_wiped(data):
             earlier, present = decoded(folder, place, data) or "", decoded(folder, path, joined) or ""
-            if path == NOTEBOOK:
-                joined = merge_notebook(None, earlier, present).encode()
-            else:
-                joined = merge_markdown(None, earlier, present, lambda: sides).encode()
+            joined = merge_text(path, None, earlier, present, lambda: sides).encode()
     return joined

@@ -15,7 +15,7 @@ from dsh_memsync.store.versions import KEPT_SECONDS, Origin, Version
 from dsh_memsync.store.writes import is_wiped
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.editing import uncommitted
-from dsh_memsync.sync.merge import Names, Sides, merge_files
+from dsh_memsync.sync.merge import Sides, merge_text
 from dsh_memsync.sync.merge.likeness import Facts, facts_in, nearest
 from dsh_memsync.sync.moves import whereabouts
 from dsh_memsync.sync.repairs import report_repair
@@ -25,7 +25,11 @@ _MOST_EDITED = 0.25
 
 
 def _merged(path: str, base: bytes, ours: bytes, theirs: bytes, sides: Sides) -> bytes:
-    return merge_files({path: base}, {path: ours}, {path: theirs}, lambda _: sides)[path]
+    """`ours`, if any of the three is not text."""
+    old, mine, other = map(decode, (base, ours, theirs))
+    if old is None or mine is None or other is None:
+        return ours
+    return merge_text(path, old, mine, other, lambda: sides).encode()
 
 
 def with_unseen_lines(path: str, versions: Sequence[bytes], saved: bytes, sides: Sides) -> bytes:
@@ -129,9 +133,7 @@ class StaleSaves:
         is_edit = _lines_only_in(base, found).total() < _MOST_EDITED * facts_in(base).total()
         if not (place and present and decode(present) and is_edit) or found in (*earlier, present):
             return False
-        names = Names([(path, place)])
-        merged = merge_files({path: base}, {path: found}, {place: present}, lambda _: self._sides, names)
-        self._swapper.write(place, merged[place], present)
+        self._swapper.write(place, _merged(place, base, found, present, self._sides), present)
         self._swapper.remove(path, found)
         self._report(f"{path} was saved after it had moved, so that edit is in {place}.")
         return True

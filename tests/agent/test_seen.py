@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
@@ -10,6 +11,8 @@ from dsh_memsync.agent import conversation
 from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.seen import Glimpse, Seen, SeenByCommands, SeenInConversation
 from dsh_memsync.agent.tools import call_tool
+from dsh_memsync.curation.expiry import expire
+from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.sync.pulse import Pulse
 from tests.fleet import note
@@ -134,8 +137,11 @@ def test_a_conversations_record_lasts_as_long_as_the_conversation(device):
     folder = Folder(device.config)
     for name in ("idle", "active"):
         SeenInConversation(name).read(folder, X, "- one\n")
-    age([*records(device), *device.dir.glob(".memsync/seen/*")], 31)
+    age([*records(device), *device.dir.glob(".memsync/seen/*")], 32)
     SeenInConversation("active").renew(folder)
+    conversation.forget_old(folder)
+    assert SeenInConversation("idle").of(folder, X), "a clock that nothing has confirmed forgets nothing"
+    expire(folder, local_now() - timedelta(hours=25))
     conversation.forget_old(folder)
     assert [bool(SeenInConversation(name).of(folder, X)) for name in ("idle", "active")] == [False, True]
 

@@ -162,6 +162,17 @@ def test_a_new_file_under_the_old_name_is_a_file_of_its_own(fleet, pair, who):
     assert desktop.files() == {"notes/monday.md": OPENED, X: text}
 
 
+def test_core_memory_under_any_name_is_merged_for_a_tool_and_an_editor(fleet):
+    laptop = fleet.device("laptop", memoryFile="CORE")
+    laptop.write("CORE", "## Me\n- a\n")
+    (agent := laptop.open()).call("memory_read", id="CORE")
+    laptop.append("CORE", "- typed\n")
+    agent.call("memory_core", action="replace", section="Me", text="- a\n- agent")
+    laptop.write("CORE", "## Me\n- A\n- typed\n")
+    laptop.sync()
+    assert laptop.live() == {"CORE": "## Me\n- A\n- typed\n- agent\n"}
+
+
 def test_a_damaged_store_of_versions_stops_nothing(fleet, pulled):
     pulled.write(".memsync/versions.sqlite", "rubbish" * 1000)
     for line in ("four\n", "five\n"):

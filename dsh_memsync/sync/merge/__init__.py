@@ -9,6 +9,7 @@ from dsh_memsync.sync.merge.files import (
     is_beside,
     locate_versions,
     merge_files,
+    merge_text,
     twins,
 )
 from dsh_memsync.sync.merge.lines import Sides
@@ -25,5 +26,6 @@ __all__ = [
     "locate_versions",
     "merge_files",
     "merge_markdown",
+    "merge_text",
     "twins",
 ]

@@ -100,6 +100,11 @@ def _merge_file(
     old_text, our_text, their_text = None if old is None else decode(old), decode(mine), decode(other)
     if our_text is None or their_text is None or not is_prose(path):
         return {path: other, beside(path, mine): mine}
-    if path == NOTEBOOK:
-        return {path: merge_notebook(old_text, our_text, their_text).encode()}
-    return {path: merge_markdown(old_text, our_text, their_text, lambda: sides(theirs[0])).encode()}
+    return {path: merge_text(path, old_text, our_text, their_text, lambda: sides(theirs[0])).encode()}
+
+
+def merge_text(path: str, base: str | None, ours: str, theirs: str, sides: Callable[[], Sides]) -> str:
+    """Line by line, for a file that is known to be prose whatever its name."""
+    return (
+        merge_notebook(base, ours, theirs) if path == NOTEBOOK else merge_markdown(base, ours, theirs, sides)
+    )
