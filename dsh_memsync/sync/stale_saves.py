@@ -117,10 +117,25 @@ class StaleSaves:
             for saved, result in itertools.pairwise(versions):
                 if result.origin is Origin.MENDING and gone & _lines_only_in(result.data, saved.data):
                     self._dropped.append(path)
-        store.forget([path])
-        if better != found:
-            store.add(path, found, better, Origin.MENDING)
+        self._start_at_last_save(path, versions, found, better)
         return has_followed or better != found
+
+    def _start_at_last_save(
+        self, path: str, versions: Sequence[Version], found: bytes, better: bytes
+    ) -> None:
+        """The editor still shows that save, so what a tool has written on top of it stays an arrival."""
+        store, now = self._swapper.versions, time.time()
+        start = max((at for at, one in enumerate(versions) if one.origin is Origin.HAND), default=0)
+        earlier = {at: one.data for at, one in enumerate(versions[start:-1], start) if one.data}
+        if found != versions[-1].data:
+            earlier.clear()
+        steps = [mended(path, versions[: at + 1], data, now, self._sides) for at, data in earlier.items()]
+        saved, steps = next(iter(earlier.values()), found), [*steps, better]
+        store.forget([path])
+        if steps[0] != saved:
+            store.add(path, saved, steps[0], Origin.MENDING)
+        for before, after in itertools.pairwise(steps):
+            store.add(path, before, after)
 
     def _follow(self, path: str, versions: Sequence[Version], found: bytes) -> bool:
         """The save has made the file again where it was before it moved."""

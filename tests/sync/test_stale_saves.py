@@ -125,6 +125,17 @@ def test_a_tool_or_a_pull_on_top_of_the_save_does_not_hide_it(fleet, pair):
     assert fleet.pushed("MEMORY.md") == "## Me\n- A\n- theirs\n\n## Work\n- agent"
 
 
+@pytest.mark.parametrize("saved", [OPENED + "mine\n", OPENED + "theirs\nmine\n"], ids=["stale", "fresh"])
+def test_a_tools_write_between_a_save_and_its_cycle_outlasts_the_next_save(fleet, pulled, saved):
+    pulled.write(X, saved)
+    pulled.call("memory_update", id="x", content="agent", append=True)
+    pulled.sync()
+    pulled.write(X, saved.replace("one", "ONE"))
+    pulled.sync()
+    lines = fleet.pushed(X).splitlines()
+    assert ({"ONE", "mine", "agent"} <= set(lines), "theirs" in lines) == (True, "theirs" in saved)
+
+
 @pytest.mark.parametrize("backend", ["git", "local"])
 def test_a_tools_write_that_is_in_no_commit_is_kept(fleet, backend):
     laptop = fleet.device("laptop", backend=backend)
