@@ -1,7 +1,9 @@
-"""From a note's id or a file's path, as typed, to where history has that file. It may have been deleted."""
+"""From a note's id or a path, as typed, to where history has that file or folder, deleted or not."""
 
 import contextlib
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.errors import NotFoundError, UsageError, name_some
@@ -12,23 +14,55 @@ from dsh_memsync.store.names import slug
 from dsh_memsync.store.scope import is_never
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.merge import identity, twins
+from dsh_memsync.sync.restore import EVERYTHING
 
 
 def places_of(access: Access, clone: Clone | None, typed: str, *, to_change: bool = False) -> tuple[str, ...]:
-    name = unwrapped(typed)
+    """A folder has one place, which ends in a slash."""
+    name = _relative(access.folder.root, unwrapped(typed))
     exact = [twins(path) for path in (name, *paths_for(name)) if not is_never(path)]
     if found := next(
         (places for places in exact if any(os.path.isfile(access.folder.root / p) for p in places)), None
     ):
         return found
-    deleted = sorted(set(map(identity, clone.history.deleted_paths(clone.head)))) if clone else []
+    gone = clone.history.deleted_paths(clone.head) if clone else []
+    deleted = sorted(set(map(identity, gone)))
     if found := next((places for places in exact if places[0] in deleted), None):
         return found
-    with contextlib.suppress(NotFoundError):
-        return twins(access.ask(lambda tables: find(tables, typed, to_change=True)).path)
+    # With no slash, a name is a note's before it is a folder's.
+    if name not in ("", ".") and not name.endswith("/"):
+        with contextlib.suppress(NotFoundError):
+            return twins(access.ask(lambda tables: find(tables, typed, to_change=True)).path)
+    if typed.strip() and (folder := _folder_named(clone, name, gone)):
+        return (folder,)
     similar = [path for path in deleted if {fold(name), slug(name, name)} & set(names_of(fold(id_of(path))))]
     if len(similar) > 1:
         raise UsageError(f"{name} matches deleted files. Give one of: {name_some(similar, 10)}.")
     return twins(
         similar[0] if similar else access.ask(lambda tables: find(tables, typed, to_change=to_change)).path
     )
+
+
+def _relative(root: Path, name: str) -> str:
+    """A path as a shell completes it, or as a file manager copies it."""
+    if os.path.isabs(name) and (full := Path(name).resolve()).is_relative_to(root):
+        return full.relative_to(root).as_posix()
+    return name.replace(os.sep, "/").removeprefix("./")
+
+
+def _folder_named(clone: Clone | None, name: str, deleted: Sequence[str]) -> str | None:
+    """One that has or had a committed file."""
+    if name in ("", "."):
+        return EVERYTHING
+    paths = [*deleted, *clone.history.files(clone.head)] if clone else []
+    folders = {
+        path[: at + 1]
+        for path in {p.rpartition("/")[0] + "/" for p in paths}
+        for at, c in enumerate(path)
+        if at and c == "/"
+    }
+    for place in (f"{name.rstrip('/')}/", *([f"notes/{name}"] if name.endswith("/") else [])):
+        alike = [place] if place in folders else sorted(f for f in folders if fold(f) == fold(place))
+        if alike:
+            return alike[0]
+    return None

@@ -16,7 +16,7 @@ _COMMANDS_BY_MODULE = {
     "config": "config",
     "connect": "connect disconnect mcp bridge",
     "curation": "distill compact",
-    "history": "history restore",
+    "history": "history restore undo",
     "keeping": "backup trash",
     "memory": "drop reindex",
     "notes": "write update forget core search read list stats note",

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 from dsh_memsync.config import Config
@@ -18,6 +19,14 @@ _MOST_NAMED_PATHS = 100
 _RAW_CHANGE = re.compile(rb"(:[^\0]+)\0([^\0]+)\0")
 _TOOL_TRAILER = "Tool: "
 _SCRATCH_REF = b"refs/memsync/scratch"
+
+
+@dataclass(frozen=True)
+class Logged(Commit):
+    """A commit whose changes are not read yet."""
+
+    stored_at: int
+    """The committer's time. A rebase renews it, and keeps the author's."""
 
 
 def span(base: str | None, tip: str) -> str:
@@ -121,14 +130,20 @@ class History:
 
     def commits(self, base: str | None, tip: str, most: int = -1, paths: Sequence[str] = ()) -> list[Commit]:
         """Those after `base`, parents first. With `paths`, only those that change one."""
+        return self.with_changes(self.log(base, tip, most, paths))
+
+    def log(self, base: str | None, tip: str, most: int = -1, paths: Sequence[str] = ()) -> list[Logged]:
+        """As `commits`, without the cost of reading their changes."""
         options = ("--topo-order", "--reverse", "--parents", "--header", f"--max-count={most}")
         records = self._git.run("rev-list", *options, span(base, tip), "--", *paths).out.split(b"\0")[:-1]
-        heads = [record.split(b"\n", 1)[0].decode().split() for record in records]
-        changes = self._changes_of([head[0] for head in heads])
-        return [
-            Commit(oid, tuple(parents), *_author_and_message(record), tuple(changes.get(oid, ())))
-            for (oid, *parents), record in zip(heads, records, strict=True)
-        ]
+        return list(map(_parse_commit, records))
+
+    def with_changes(self, commits: Sequence[Commit]) -> list[Commit]:
+        changes = self._changes_of([commit.oid for commit in commits])
+        return [replace(commit, changes=tuple(changes.get(commit.oid, ()))) for commit in commits]
+
+    def changes_from_first_parent(self, merges: Sequence[Commit]) -> dict[str, list[Change]]:
+        return self._changes_of([f"{merge.oid} {merge.parents[0]}" for merge in merges]) if merges else {}
 
     def deleted_paths(self, tip: str | None) -> list[str]:
         """Every path that some commit has deleted."""
@@ -238,10 +253,14 @@ def time_of(commit: Commit) -> datetime:
     return datetime.fromtimestamp(int(commit.author.split()[-2])).astimezone()
 
 
-def _author_and_message(record: bytes) -> tuple[bytes, bytes]:
+def _parse_commit(record: bytes) -> Logged:
     head, _, indented = record.partition(b"\n\n")
-    author = next(line for line in head.split(b"\n") if line.startswith(b"author "))
-    return author.removeprefix(b"author "), b"\n".join(line[4:] for line in indented.split(b"\n"))
+    first, *lines = head.split(b"\n")
+    oid, *parents = first.decode().split()
+    fields = dict(line.partition(b" ")[::2] for line in reversed(lines))
+    message = b"\n".join(line[4:] for line in indented.split(b"\n"))
+    stamp = re.search(rb"> (\d+)", fields.get(b"committer", b""))
+    return Logged(oid, tuple(parents), fields[b"author"], message, (), int(stamp[1]) if stamp else 0)
 
 
 def _script(parent: str | None, drafts: Sequence[Draft], us: bytes) -> Iterator[bytes]:

@@ -1,93 +1,147 @@
-"""Brings back an earlier version of a file, as a new change."""
+"""Brings back an earlier version of a file or a folder, as a new change."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 
-from dsh_memsync.errors import NotFoundError, UsageError
-from dsh_memsync.store.dates import local_now, parse_date
+from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.inbox import is_drop_name
+from dsh_memsync.store.presence import require_here
 from dsh_memsync.store.scope import Scope, scope_of
-from dsh_memsync.store.trash import keep_copies
+from dsh_memsync.store.times import EXAMPLES, read_time
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.editing import editing
-from dsh_memsync.sync.folding import read_files
+from dsh_memsync.sync.editing import Edit, editing
 from dsh_memsync.sync.history import time_of
-from dsh_memsync.sync.objects import Commit, holds
+from dsh_memsync.sync.merge import twins
+from dsh_memsync.sync.objects import EXECUTABLE, Commit, Entry, holds
+from dsh_memsync.sync.setup import uses_repository
+from dsh_memsync.sync.timeline import moves_in
 
-
-@dataclass(frozen=True)
-class Version:
-    commit: str
-    path: str
-    oid: str
+EVERYTHING = "./"
+"""A folder's place ends in a slash, and this is the memory folder's own."""
 
 
 @dataclass(frozen=True)
 class Restored:
-    version: Version
-    changed: bool
+    path: str
+    commit: str | None
+    """None for a folder's deleted files, each of which has its own."""
+    files: Sequence[str]
+    """Those that changed."""
     trash: str | None
     """Where the text that it replaced is, if no commit had that."""
 
 
+def is_in(path: str, places: Collection[str]) -> bool:
+    return path in places or any(p == EVERYTHING or (p.endswith("/") and path.startswith(p)) for p in places)
+
+
+def require_history(folder: Folder) -> None:
+    require_here(folder)
+    if not uses_repository(folder):
+        why = "" if folder.config.uses_git else ", since backend is local"
+        raise MemsyncError(
+            f"{folder.root} has no git history{why}. Look in its .trash/ instead, or in its backups."
+        )
+
+
 def restore(clone: Clone, places: Sequence[str], at: str | None) -> Restored:
-    """`places` are one file's: a note's are in `notes/` and in the archive."""
-    folder, history = clone.folder, clone.history
-    if any(scope_of(path, clone.config) not in (Scope.MEMORY, Scope.OTHER) for path in places):
+    """`places` are one folder's or one file's: a note's are in `notes/` and in the archive."""
+    is_folder = places[0].endswith("/")
+    if not all(place == EVERYTHING or _syncs(clone, place + "x.md" * is_folder) for place in places):
         raise UsageError(f"{places[0]} does not sync, so it cannot be restored.")
-    with editing(folder, "restore", is_new_text=False) as edit:
-        found = read_files(folder, places)
-        version = _version_at(clone, places, at) if at else _previous(clone, places, found)
-        current = version.path if version.path in found else next(iter(found), version.path)
-        committed = history.files(clone.head, current).get(current)
-        data, trash = history.read([version.oid])[version.oid], None
-        if (
-            current in found
-            and found[current] != data
-            and not holds(committed.oid if committed else None, found[current])
-        ):
-            trash = keep_copies(folder, {current: found[current]}, local_now())
-        edit.write(current, data)
-        if current != version.path:
-            edit.move(current, version.path)
-    return Restored(version, found.get(version.path) != data, trash)
+    with editing(clone.folder, "restore", is_new_text=False, progress=clone.pulse.progress) as edit:
+        if is_folder:
+            commit, wanted = _folder_at(clone, places[0], at) if at else (None, _deleted(clone, places[0]))
+            name, changes = places[0], clone.history.diff(commit, clone.head) if commit else []
+            (moved,) = moves_in(clone.history, [changes])
+        else:
+            commit, name, entry = _version_at(clone, places, at) if at else _previous(clone, places, edit)
+            wanted, moved = {name: entry}, {}
+        files = _put_back(clone, edit, wanted, moved)
+    trash = next((copy.removesuffix(f"/{path}") for path, copy in edit.copies.items()), None)
+    return Restored(name, commit, files, trash)
 
 
-def _newest_first(clone: Clone, places: Sequence[str]) -> Iterator[Commit]:
-    return reversed(clone.history.commits(None, clone.head, paths=places) if clone.head else [])
+def _syncs(clone: Clone, path: str) -> bool:
+    return scope_of(path, clone.config) in (Scope.MEMORY, Scope.OTHER)
 
 
-def _previous(clone: Clone, places: Sequence[str], found: dict[str, bytes]) -> Version:
-    for commit in _newest_first(clone, places):
+def _put_back(clone: Clone, edit: Edit, wanted: Mapping[str, Entry], moved: Mapping[str, str]) -> list[str]:
+    """A file that has been archived or `moved` since goes back to its place."""
+    current = {}
+    for path, entry in sorted(wanted.items()):
+        if not holds(entry.oid, edit.read_bytes(path)):
+            others = (place for place in (*twins(path), moved.get(path)) if place and place not in wanted)
+            current[path] = next((p for p in (path, *others) if edit.read_bytes(p) is not None), path)
+    stored = clone.history.read(wanted[path].oid for path in current)
+    for path, place in current.items():
+        entry = wanted[path]
+        edit.put_back(place, stored[entry.oid], 0o777 if entry.mode == EXECUTABLE else None)
+        if place != path:
+            edit.move(place, path)
+    return list(current)
+
+
+def _commits(clone: Clone, places: Sequence[str]) -> list[Commit]:
+    return clone.history.commits(None, clone.head, paths=places) if clone.head else []
+
+
+def _previous(clone: Clone, places: Sequence[str], edit: Edit) -> tuple[str, str, Entry]:
+    for commit in reversed(_commits(clone, places)):
         for change in commit.changes:
-            new = change.new
-            if new and new.is_file and change.path in places and not holds(new.oid, found.get(change.path)):
-                return Version(commit.oid, change.path, new.oid)
+            path, new = change.path, change.new
+            if new and new.is_file and path in places and not holds(new.oid, edit.read_bytes(path)):
+                return commit.oid, path, new
     raise NotFoundError(f"{places[0]} has no earlier version. Run `dsh-memsync history` for the changes.")
 
 
-def _version_at(clone: Clone, places: Sequence[str], at: str) -> Version:
+def _files_at(clone: Clone, places: Sequence[str], at: str) -> tuple[str | None, dict[str, Entry]]:
+    """A day or a minute means the end of it. Each file is as the last commit to it until then left it."""
     # git reads a few digits as the start of a commit's id, and so do we.
-    commit = clone.history.named(at)
-    if commit is None:
-        end = _end_of(at)
-        commit = next((commit.oid for commit in _newest_first(clone, places) if time_of(commit) <= end), None)
-    files = clone.history.files(commit, *places)
+    if named := clone.history.named(at.strip()):
+        return named, {path: e for path, e in clone.history.files(named, *places).items() if e.is_file}
+    period = read_time(at, local_now())
+    if period is None:
+        raise UsageError(
+            f"--at {at} is no commit and no time. Give an id from `dsh-memsync history`, or a time such as "
+            f"{EXAMPLES}."
+        )
+    until = [commit for commit in _commits(clone, places) if time_of(commit) <= period.end]
+    last = {c.path: c.new for commit in until for c in commit.changes if is_in(c.path, places)}
+    return until[-1].oid if until else None, {path: e for path, e in last.items() if e and e.is_file}
+
+
+def _version_at(clone: Clone, places: Sequence[str], at: str) -> tuple[str, str, Entry]:
+    commit, files = _files_at(clone, places, at)
     for path in places:
-        if commit and path in files and files[path].is_file:
-            return Version(commit, path, files[path].oid)
+        if commit and path in files:
+            return commit, path, files[path]
     name = posixpath.basename(places[0])
     raise NotFoundError(f"There was no {name} at {at}. Run `dsh-memsync history NOTE` for its versions.")
 
 
-def _end_of(typed: str) -> datetime:
-    """In this device's zone, as `history` shows it. A day or a minute means the end of it."""
-    moment = parse_date(typed, is_local=True)
-    if moment is None:
-        raise UsageError(
-            f"--at {typed} is no commit and no clear date. Give an id from `dsh-memsync history`, or a date "
-            "with the year first, such as 2026-10-25 or '2026-10-25 14:30'."
-        )
-    colons = typed.partition("+")[0].count(":")
-    return moment + timedelta(seconds=(24 * 3600 - 1, 59, 0)[min(colons, 2)])
+def _folder_at(clone: Clone, place: str, at: str) -> tuple[str | None, dict[str, Entry]]:
+    commit, files = _files_at(clone, [place], at)
+    if not files:
+        raise NotFoundError(f"There was no file in {place} at {at}. Run `dsh-memsync history {place}`.")
+    return commit, dict(_restorable(clone, files))
+
+
+def _deleted(clone: Clone, place: str) -> dict[str, Entry]:
+    """The last version of each file that is gone from the folder, and was not moved or archived."""
+    commits = _commits(clone, [place])
+    gone: dict[str, Entry | None] = {}
+    for commit, moves in zip(commits, moves_in(clone.history, (c.changes for c in commits)), strict=True):
+        for change in (c for c in commit.changes if is_in(c.path, [place])):
+            gone[change.path] = None if change.new or change.path in moves else change.old
+    # The branch still has a file whose deletion is held, or not committed yet.
+    last = {path: e for path, e in (gone | clone.history.files(clone.head, place)).items() if e and e.is_file}
+    return {path: e for path, e in _restorable(clone, last) if not any(map(clone.folder.exists, twins(path)))}
+
+
+def _restorable(clone: Clone, files: Mapping[str, Entry]) -> Iterator[tuple[str, Entry]]:
+    """A drop would be filed a second time."""
+    return ((path, entry) for path, entry in files.items() if _syncs(clone, path) and not is_drop_name(path))

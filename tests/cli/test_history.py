@@ -1,6 +1,7 @@
 """`history` and `restore`."""
 
 import json
+import shutil
 from datetime import datetime
 
 import pytest
@@ -95,3 +96,90 @@ def test_what_cannot_be_restored_says_why(pair, note, why):
 
 def test_a_child_restores_nothing(family):
     assert "Only a primary" in family[1].run("restore", "x", code=1).stderr
+
+
+def test_history_since_a_time_and_by_a_device(fleet, pair):
+    laptop, desktop = pair
+    plain = fleet.plain_clone()
+    plain.write("notes/old.md", "written three days ago, and pushed now\n")
+    plain.git("add", "-A")
+    plain.git("commit", "-m", "old", "--date", "3 days ago")
+    for number in range(21):
+        plain.git("commit", "--allow-empty", "-m", f"by hand {number}")
+    plain.git("push", "origin", "HEAD")
+    desktop.append(X, "four\n")
+    fleet.settle(desktop, laptop)
+
+    def shown(*words):
+        return [row["device"] for row in json.loads(laptop.run("history", "--json", *words).stdout)]
+
+    assert len(shown("--since", "两小时前")) == 23
+    assert shown("--since", "2h", "--device", "DESKTOP") == ["desktop"]
+    assert shown("x", "--device", "laptop") == ["laptop"]
+    assert "no such change" in laptop.run("history", "old", "--since", "yesterday").stdout
+    assert "Plain Git, desktop, laptop" in laptop.run("history", "--device", "phone", code=2).stderr
+
+
+def test_history_tells_a_deletion_from_a_move_and_from_archiving(laptop):
+    for name in "abc":
+        laptop.write(f"notes/{name}.md", f"the text of {name * 9}\n")
+    laptop.sync()
+    laptop.delete("notes/a.md")
+    laptop.move("notes/b.md", "notes/trip/d.md")
+    laptop.move("notes/c.md", "notes/archive/c.md")
+    laptop.sync()
+    assert laptop.run("history", "-n", "1").stdout.endswith(
+        ": notes/a.md (deleted), notes/c.md (archived), notes/b.md (moved to notes/trip/d.md)\n"
+    )
+    row = json.loads(laptop.run("history", "--patch", "--json").stdout)[0]
+    assert (row["deleted"], row["moved"][1]) == (
+        ["notes/a.md"],
+        {"from": "notes/b.md", "to": "notes/trip/d.md"},
+    )
+    assert row["patch"] == "--- notes/a.md\n+++ /dev/null\n@@ -1 +0,0 @@\n-the text of aaaaaaaaa"
+    assert laptop.run("history", "notes/trip").stdout.endswith(": notes/b.md (moved to notes/trip/d.md)\n")
+
+
+@pytest.fixture
+def trip(laptop):
+    """A folder in which files were deleted, edited, moved, archived and added after the first commit."""
+    for name in ("deleted", "edited", "moved", "archived"):
+        laptop.write(f"notes/trip/{name}.md", f"{name} {name * 3}\n")
+    laptop.write("notes/other.md", "elsewhere\n")
+    laptop.sync()
+    before = laptop.head, laptop.files("notes/trip/*")
+    laptop.delete("notes/trip/deleted.md")
+    laptop.delete("notes/other.md")
+    laptop.append("notes/trip/edited.md", "more\n")
+    laptop.move("notes/trip/moved.md", "topics/moved.md")
+    laptop.move("notes/trip/archived.md", "notes/archive/trip/archived.md")
+    laptop.write("notes/trip/later.md", "later\n")
+    laptop.sync()
+    return before
+
+
+def test_a_folder_gets_back_its_deleted_files(laptop, trip):
+    assert restored(laptop, "Notes/Trip")["files"] == ["notes/trip/deleted.md"]
+    assert "has no deleted files" in laptop.run("restore", "trip/").stdout
+    assert restored(laptop, str(laptop.dir))["files"] == ["notes/other.md"]
+
+
+def test_a_folder_goes_back_to_a_commit_and_keeps_what_came_later(fleet, laptop, trip):
+    commit, files = trip
+    assert "Restored 4 files" in laptop.run("restore", "notes/trip/", "--at", commit).stdout
+    assert laptop.live() == {**files, "notes/trip/later.md": "later\n"}
+    assert fleet.git("log", "-1", "--format=%s") == "memory: restore"
+    assert not restored(laptop, "notes/trip", "--at", "今天")["changed"]
+    assert "no file in notes/trip/" in laptop.run("restore", "notes/trip", "--at", "前天", code=1).stderr
+
+
+def test_a_folder_whose_deletion_is_held_comes_back(laptop):
+    files = {f"notes/trip/{number}.md": f"day {number}\n" for number in range(12)}
+    for path, text in files.items():
+        laptop.write(path, text)
+    laptop.sync()
+    shutil.rmtree(laptop.dir / "notes/trip")
+    laptop.sync()
+    assert laptop.held()
+    laptop.run("restore", "notes/trip")
+    assert (laptop.live(), laptop.held()) == (files, {})

@@ -1,79 +1,140 @@
 """The `memory_history` tool."""
 
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from dsh_memsync.agent.access import Access
 from dsh_memsync.agent.places import places_of
 from dsh_memsync.agent.tools.tool import COUNT, NAME, Result, Tool
-from dsh_memsync.errors import MemsyncError, NotFoundError, name_some
+from dsh_memsync.errors import NotFoundError, name_some
+from dsh_memsync.spelling import fold
 from dsh_memsync.store import notes
-from dsh_memsync.store.dates import format_date
+from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.presence import require_here
 from dsh_memsync.store.scope import INDEX
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.diffs import unified_diff
-from dsh_memsync.sync.history import device_of, subject_of, time_of
-from dsh_memsync.sync.merge import identity
-from dsh_memsync.sync.objects import Change
-from dsh_memsync.sync.restore import Restored, restore
-from dsh_memsync.sync.setup import has_repository, uses_repository
+from dsh_memsync.sync.history import Logged, device_of, subject_of, time_of
+from dsh_memsync.sync.merge import twins
+from dsh_memsync.sync.objects import Commit
+from dsh_memsync.sync.restore import Restored, is_in, require_history, restore
+from dsh_memsync.sync.setup import has_repository
+from dsh_memsync.sync.timeline import made_by, made_since, moves_in
 
 _MOST = 100
+_MOST_NAMED = 5
 
 
-def changes(access: Access, limit: int, typed: str, *, with_lines: bool = False, skip: int = 0) -> Result:
+def changes(
+    access: Access,
+    limit: int,
+    typed: str,
+    *,
+    with_lines: bool = False,
+    skip: int = 0,
+    since: datetime | None = None,
+    device: str | None = None,
+) -> Result:
     """`skip` leaves out that many of the newest commits."""
-    folder = access.folder
+    folder, own = access.folder, access.config.device
     require_here(folder)
     if not access.config.uses_git:
         return Result("backend is local, so git is not used and there is no history.", [])
     clone = Clone(folder, access.pulse) if has_repository(folder) else None
-    paths = places_of(access, clone, typed) if typed.strip() else ()
+    places = places_of(access, clone, typed) if typed.strip() else ()
     lines = [
-        f"- not committed yet: {write.tool} on {access.config.device}: {name_some(list(write.paths))}"
+        f"- not committed yet: {write.tool} on {own}: {name_some(list(write.paths))}"
         for write in reversed(pending_writes(folder).values())
-        if write.paths and (not paths or set(paths) & set(write.paths))
+        if any(not places or is_in(path, places) for path in write.paths)
+        and (device is None or fold(device.strip()) == fold(own))
     ]
     data: list[dict[str, Any]] = []
-    commits = clone.history.commits(None, clone.head, skip + limit, paths) if clone and clone.head else []
-    for commit in commits[::-1][skip:]:
-        changed = [change for change in commit.changes if not paths or change.path in paths]
-        subject, device, time = subject_of(commit), device_of(commit), time_of(commit)
-        files = f": {name_some([c.path + ' (deleted)' * (not c.new) for c in changed])}" if changed else ""
-        patch = {"patch": "\n".join(_patch(clone, changed))} if with_lines and clone else {}
-        headline = f"- {commit.oid[:8]} {time:%Y-%m-%d %H:%M} {subject} on {device}{files}"
-        lines.append("\n".join([headline, *patch.values()]))
-        facts = {"commit": commit.oid, "time": format_date(time), "message": subject, "device": device}
-        named = {"paths": [c.path for c in changed], "deleted": [c.path for c in changed if not c.new]}
-        data.append(facts | named | patch)
-    if paths and not lines and not commits:
+    is_narrowed = since is not None or device is not None
+    found = _newest(clone, places, skip + limit, since, device) if clone else []
+    if clone and found[skip:]:
+        commits = clone.history.with_changes(found[skip:])
+        for commit, moves in zip(commits, moves_in(clone.history, (c.changes for c in commits)), strict=True):
+            data.append(row := _row(commit, moves, places))
+            patch = _patch(clone, commit, row["paths"], moves) if with_lines else []
+            row |= {"patch": "\n".join(patch)} if with_lines else {}
+            lines.append("\n".join([_headline(commit, row), *patch]))
+    if places and not (lines or found or is_narrowed):
         raise NotFoundError(f"No commit has changed `{typed.strip()}`. A search or a list shows the ids.")
-    return Result("\n".join(lines[:limit]) or "Nothing is committed yet.", data)
+    when = f" since {since:%Y-%m-%d %H:%M}" if since else ""
+    nothing = f"There is no such change{when}." if is_narrowed else "Nothing is committed yet."
+    return Result("\n".join(lines[:limit]) or nothing, data)
 
 
-def _patch(clone: Clone, changed: list[Change]) -> list[str]:
-    """A note that moves to or from the archive is compared with itself."""
-    gone = {identity(change.path): change for change in changed if not change.new}
-    sources = {c.path: c if c.old else gone.get(identity(c.path), c) for c in changed if c.path != INDEX}
-    moved = {source.path for path, source in sources.items() if source.path != path}
-    shown = [change for change in changed if change.path in sources and change.path not in moved]
-    stored = clone.history.read(e.oid for c in shown for e in (sources[c.path].old, c.new) if e and e.is_file)
+def _newest(
+    clone: Clone, places: Sequence[str], most: int, since: datetime | None, device: str | None
+) -> list[Logged]:
+    history, head = clone.history, clone.head
+    if head is None:
+        return []
+    if since is None and device is None:
+        return history.log(None, head, most, places)[::-1]
+    log = history.log(None, head)
+    found = history.log(None, head, paths=places) if places else log
+    if device is not None:
+        by_device = made_by(log, device, clone.config.device)
+        found = [commit for commit in found if commit.oid in by_device]
+    if since:
+        dated = made_since(log, since, local_now())
+        found = [commit for commit in found if commit.oid in dated.sure or commit.oid in dated.doubtful]
+    return found[::-1][:most]
+
+
+def _row(commit: Commit, moves: Mapping[str, str], places: Sequence[str]) -> dict[str, Any]:
+    changed = [change for change in commit.changes if not places or is_in(change.path, places)]
+    paths = {change.path for change in changed}
+    return {
+        "commit": commit.oid,
+        "time": format_date(time_of(commit)),
+        "message": subject_of(commit),
+        "device": device_of(commit),
+        "paths": [change.path for change in changed],
+        "deleted": [change.path for change in changed if not change.new and change.path not in moves],
+        "moved": [{"from": path, "to": to} for path, to in moves.items() if path in paths or to in paths],
+    }
+
+
+def _headline(commit: Commit, row: Mapping[str, Any]) -> str:
+    """Deletions lead, so that they are not among the files that it leaves unnamed."""
+    names = [f"{path} (deleted)" for path in row["deleted"]]
+    named = set(row["deleted"])
+    for path, to in (move.values() for move in row["moved"]):
+        names.append(f"{path} (archived)" if twins(path) == (path, to) else f"{path} (moved to {to})")
+        named |= {path, to}
+    names += [path for path in row["paths"] if path not in named]
+    files = f": {name_some(names, _MOST_NAMED)}" if names else ""
+    total = f" ({len(row['deleted'])} deleted in all)" if len(row["deleted"]) > _MOST_NAMED else ""
+    about = f"{time_of(commit):%Y-%m-%d %H:%M} {row['message']} on {row['device']}"
+    return f"- {commit.oid[:8]} {about}{files}{total}"
+
+
+def _patch(clone: Clone, commit: Commit, paths: Sequence[str], moves: Mapping[str, str]) -> list[str]:
+    """A file that moves is compared with itself. As in git, /dev/null stands for no file."""
+    changes, sources = {change.path: change for change in commit.changes}, {to: p for p, to in moves.items()}
+    shown = dict.fromkeys(moves.get(path, path) for path in paths if path != INDEX)
+    pairs = [(changes[sources.get(path, path)], changes[path]) for path in shown]
+    stored = clone.history.read(
+        e.oid for one, other in pairs for e in (one.old, other.new) if e and e.is_file
+    )
     lines: list[str] = []
-    for change in shown:
-        source = sources[change.path]
+    for source, change in pairs:
         old, new = (notes.decode(stored.get(e.oid, b"\0") if e else b"") for e in (source.old, change.new))
         if old is None or new is None:
-            lines.append(f"{change.path} is not text.")
+            lines.append(f"{change.path} is not text." if change.new else f"{change.path} was deleted.")
         else:
-            lines += unified_diff(old.splitlines(), new.splitlines(), source.path, change.path)
+            names = source.path if source.old else "/dev/null", change.path if change.new else "/dev/null"
+            lines += unified_diff(old.splitlines(), new.splitlines(), *names)
     return lines
 
 
 def restore_version(access: Access, typed: str, at: str | None) -> Restored:
-    require_here(access.folder)
-    if not uses_repository(access.folder):
-        raise MemsyncError(f"{access.folder.root} has no git history. Look in its .trash/ instead.")
+    require_history(access.folder)
     clone = Clone(access.folder, access.pulse)
     return restore(clone, places_of(access, clone, typed, to_change=True), at)
 

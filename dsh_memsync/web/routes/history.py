@@ -1,5 +1,7 @@
 """`history`: the commits, of the memory or of one file, and bringing a version back."""
 
+from typing import Any
+
 from dsh_memsync.agent.tools.history import changes, restore_version
 from dsh_memsync.agent.tools.tool import NAME
 from dsh_memsync.errors import NotFoundError
@@ -17,19 +19,24 @@ def _list(site: Site, path: str = "", offset: int = 0, limit: int = 10) -> Json:
         commits = changes(site.access, limit + 1, path, with_lines=bool(path), skip=offset).data
     except NotFoundError:  # it is not committed yet
         commits = []
-    items = [
+    return {"items": list(map(_item, commits[:limit])), "more": len(commits) > limit}
+
+
+def _item(commit: dict[str, Any]) -> Json:
+    """The page offers no version of a path that a commit left empty, by a deletion or by a move."""
+    left = [move["from"] for move in commit["moved"] if move["to"] not in commit["paths"]]
+    lists = {"paths": commit["paths"], "deleted": commit["deleted"] + left, "moved": commit["moved"]}
+    return (
         commit
-        | {name: commit[name][:_MOST_PATHS] for name in ("paths", "deleted")}
+        | {name: items[:_MOST_PATHS] for name, items in lists.items()}
         | {"files": len(commit["paths"])}
-        for commit in commits[:limit]
-    ]
-    return {"items": items, "more": len(commits) > limit}
+    )
 
 
 def _restore(site: Site, path: str, commit: str) -> Json:
     """Brings that version back: `path`, `changed`, `trash`."""
     done = restore_version(site.access, places.editable(site.folder, path), commit)
-    return {"path": done.version.path, "changed": done.changed, "trash": done.trash}
+    return {"path": done.path, "changed": bool(done.files), "trash": done.trash}
 
 
 _COMMIT = {"type": "string", "pattern": "^[0-9a-f]{4,64}$"}

@@ -1,0 +1,351 @@
+"""`undo`: takes back chosen commits as one new change, and keeps every other change."""
+
+import contextlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from dsh_memsync.errors import MemsyncError, OfflineError, RoleError, name_some, shell_word
+from dsh_memsync.spelling import count
+from dsh_memsync.store import notes
+from dsh_memsync.store.conflicts import has_block
+from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.inbox import is_drop_name, is_transcript
+from dsh_memsync.store.locks import sync_lock, write_lock
+from dsh_memsync.store.scope import INDEX, Scope, scope_of
+from dsh_memsync.store.writes import is_wiped, pending_writes
+from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.cycle import sync_once
+from dsh_memsync.sync.editing import Edit, editing, why_not_writable
+from dsh_memsync.sync.guards import guarded_scan
+from dsh_memsync.sync.history import Logged, device_of, is_ours, subject_of, time_of
+from dsh_memsync.sync.integrate import integrate
+from dsh_memsync.sync.merge import Files, Names, Sides
+from dsh_memsync.sync.objects import EXECUTABLE, Change, Commit, Draft
+from dsh_memsync.sync.pulse import Pulse
+from dsh_memsync.sync.remote import Remote
+from dsh_memsync.sync.replay import RESTORED_ARM, Difference, Replay, Step, take_back
+from dsh_memsync.sync.request import Request
+from dsh_memsync.sync.restore import require_history
+from dsh_memsync.sync.timeline import made_by, made_since, moves_in, named_by
+from dsh_memsync.sync.unfiling import Filings
+
+TOOL = "undo"
+
+_BESIDE = re.compile(r"\.conflict-[0-9a-f]{8}(?=(\.[^./]*)?$)")
+
+
+@dataclass(frozen=True)
+class Wish:
+    """Either `revisions` or `since`. `device` narrows both."""
+
+    revisions: Sequence[str] = ()
+    since: datetime | None = None
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Action:
+    """What happens to one file. With no `path` it comes back, and with no `to` it goes."""
+
+    path: str | None
+    to: str | None
+    old: bytes = b""
+    new: bytes = b""
+
+    @property
+    def kind(self) -> str:
+        if self.path and self.to:
+            return "revert" if self.path == self.to else "move"
+        return "remove" if self.path else "restore"
+
+    @property
+    def gains_a_block(self) -> bool:
+        return has_block(notes.decode(self.new) or "") and not has_block(notes.decode(self.old) or "")
+
+
+@dataclass
+class Plan:
+    commits: list[Commit] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    names: Names = field(default_factory=Names)
+    executables: set[str] = field(default_factory=set)
+    remarks: list[str] = field(default_factory=list)
+    """What is left as it is, and why."""
+    tip: str | None = None
+
+    @property
+    def actions(self) -> list[Action]:
+        return [action for one in self.differences for action in _actions(one.actual, one.wanted)]
+
+
+def _actions(present: Files, wanted: Files) -> Iterator[Action]:
+    gone, new = sorted(present.keys() - wanted.keys()), sorted(wanted.keys() - present.keys())
+    for path in sorted(present.keys() & wanted.keys()):
+        if present[path] != wanted[path]:
+            yield Action(path, path, present[path], wanted[path])
+    if len(gone) == len(new) == 1:
+        yield Action(gone[0], new[0], present[gone[0]], wanted[new[0]])
+    else:
+        yield from (Action(path, None, old=present[path]) for path in gone)
+        yield from (Action(None, path, new=wanted[path]) for path in new)
+
+
+def plan_undo(folder: Folder, wish: Wish, pulse: Pulse, *, dry_run: bool = False) -> Plan:
+    """Commits and pulls first. A dry run, which any device may make, only fetches."""
+    require_history(folder)
+    if not (dry_run or folder.config.writes_everything):
+        raise RoleError(why_not_writable(folder.config))
+    plan = Plan()
+    has_hand_edits = (_rehearse_cycle if dry_run else _run_cycle)(folder, pulse, plan)
+    clone = Clone(folder, pulse)
+    plan.tip = plan.tip or clone.head
+    if plan.tip:
+        pulse.progress("Reading the history")
+        log = clone.history.log(None, plan.tip)
+        chosen = _choose(clone, log, wish, plan.remarks)
+        if has_hand_edits and wish.since:
+            chosen -= _hand_edits(clone, log, chosen, None if dry_run else plan.remarks)
+        _work_out(clone, log, chosen, wish.since is None, plan)
+    return plan
+
+
+@contextlib.contextmanager
+def _if_reachable(folder: Folder, plan: Plan) -> Iterator[None]:
+    unseen = "so changes that this device has not pulled stay. Run `dsh-memsync pull`"
+    if not folder.config.auto_pull and folder.config.remote:
+        plan.remarks.append(f"autoPull is off, {unseen}, and then undo again.")
+    try:
+        yield
+    except OfflineError:
+        plan.remarks.append(f"The remote cannot be reached, {unseen} later, and then undo again.")
+
+
+def _run_cycle(folder: Folder, pulse: Pulse, plan: Plan) -> bool:
+    """Says whether it committed edits by hand."""
+    by_tools = {path for write in pending_writes(folder).values() for path in write.paths}
+    committed = sync_once(folder.config, Request(pull=False, push=False), pulse).committed
+    with _if_reachable(folder, plan):
+        if folder.config.auto_pull:
+            sync_once(folder.config, Request(push=False), pulse)
+    return not by_tools.issuperset(committed)
+
+
+def _rehearse_cycle(folder: Folder, pulse: Pulse, plan: Plan) -> bool:
+    """Builds the commits that `_run_cycle` would make, and moves neither the branch nor a file."""
+    with sync_lock(folder, pulse.waiting):
+        clone = Clone(folder, pulse)
+        history = clone.history
+        with _if_reachable(folder, plan):
+            if clone.origin and folder.config.auto_pull:
+                Remote(clone, clone.origin).fetch()
+        with write_lock(folder, pulse.waiting):
+            writes = pending_writes(folder).values()
+            edits = guarded_scan(clone, writes)[0].edits
+        tools = {path: write.tool for write in writes for path in write.paths}
+        by_tool = {tools.get(path, "edit") for path in edits}
+        drafts = [
+            Draft(history.message(tool), {p: new for p, new in edits.items() if tools.get(p, "edit") == tool})
+            for tool in sorted(by_tool)
+        ]
+        plan.tip = history.build(clone.head, drafts) if drafts else clone.head
+        if clone.shared and not history.is_ancestor(clone.shared, clone.fetched or clone.shared):
+            plan.remarks.append("The remote's history was rewritten. Run `dsh-memsync sync` first.")
+        elif folder.config.auto_pull:
+            clone.saw_ref(f"refs/heads/{clone.branch}", plan.tip)
+            base = history.merge_base(plan.tip, clone.fetched)
+            unpushed = history.commits(base, plan.tip) if plan.tip else []
+            plan.tip = integrate(clone, base, unpushed, may_merge=True)
+    return "edit" in by_tool
+
+
+def _hand_edits(clone: Clone, log: Sequence[Commit], chosen: set[str], remarks: list[str] | None) -> set[str]:
+    """The commit that this very command made of them. Its date says nothing of when they were typed."""
+    message = clone.history.message("edit").strip()
+    found = [commit.oid for commit in log if commit.message.strip() == message][-1:]
+    if remarks is not None and chosen.intersection(found):
+        remarks.append(f"Uncommitted edits by hand stay. `dsh-memsync undo {found[0][:8]}` takes them back.")
+    return set(found)
+
+
+def _choose(clone: Clone, log: Sequence[Logged], wish: Wish, remarks: list[str]) -> set[str]:
+    own = clone.config.device
+    allowed = {c.oid for c in log} if wish.device is None else made_by(log, wish.device, own)
+    if wish.since is None:
+        return allowed & {oid for typed in wish.revisions for oid in named_by(clone.history, log, typed)}
+    found = made_since(log, wish.since, local_now())
+    chosen, doubtful = found.sure & allowed, defaultdict(list)
+    for commit in log:
+        if commit.oid in found.doubtful and commit.oid in allowed and len(commit.parents) == 1:
+            doubtful[device_of(commit)].append(commit)
+        if (
+            commit.oid in chosen
+            and not commit.parents
+            and not re.search(r"\b(memory|note)_", subject_of(commit))
+        ):
+            chosen.remove(commit.oid)
+            remarks.append(
+                f"The first commit of {device_of(commit)} stays, since it holds what the folder had before. "
+                f"`dsh-memsync undo {commit.oid[:8]}` takes it back."
+            )
+    for device, commits in doubtful.items():
+        span = f"{commits[0].parents[0][:8]}..{commits[-1].oid[:8]} --device {shell_word(device)}"
+        remarks.append(
+            f"The clock of {device} was wrong (it said {time_of(commits[0]):%Y-%m-%d %H:%M}), so the time of "
+            f"{count(len(commits), 'commit')} is unknown. `dsh-memsync undo {span}` takes that back too."
+        )
+    return chosen
+
+
+def _since_the_first(log: Sequence[Commit], chosen: Collection[str]) -> tuple[str | None, Sequence[Commit]]:
+    """The newest commit before all of `chosen` that no branching passes by, and the commits after it."""
+    open_ends, left = {log[-1].oid}, len(chosen)
+    for at in reversed(range(len(log))):
+        if not left and open_ends == {log[at].oid}:
+            return log[at].oid, log[at + 1 :]
+        open_ends = open_ends - {log[at].oid} | set(log[at].parents)
+        left -= log[at].oid in chosen
+    return None, log
+
+
+def _work_out(clone: Clone, log: Sequence[Commit], chosen: set[str], is_by_id: bool, plan: Plan) -> None:
+    history, config = clone.history, clone.config
+    start, later = _since_the_first(log, chosen)
+    commits = history.with_changes(later)
+    against_first = history.changes_from_first_parent([c for c in commits if len(c.parents) > 1])
+    filings = Filings(history, commits, chosen)
+    steps, untouched = [], set()
+    for commit in commits:
+        is_merge = len(commit.parents) > 1
+        changes = against_first.get(commit.oid, []) if is_merge else commit.changes
+        # Our merges write nothing of their own. Of another's, only what differs from both sides is its own.
+        is_chosen = commit.oid in chosen and not (is_merge and is_ours(commit))
+        own = {change.path for change in commit.changes} if is_chosen else set()
+        kept, undone = filings.split(commit, changes, own, is_by_id)
+        untouched |= {change.path for change in undone if not _is_in_reach(change, clone)}
+        kept, undone = ([c for c in part if _is_in_reach(c, clone)] for part in (kept, undone))
+        steps.append(Step(commit.oid, commit.parents, device_of(commit), kept, undone, not is_ours(commit)))
+        plan.commits += [commit] if undone else []
+        plan.executables |= {c.path for c in undone if c.old and c.old.mode == EXECUTABLE}
+
+    linear = [
+        [c for c in (*s.kept, *s.undone) if not c.path.startswith("inbox/")]
+        for s in steps
+        if len(s.parents) < 2
+    ]
+    moves = [move for found in moves_in(history, linear) for move in found.items()]
+    names = plan.names = Names([*moves, *(_respellings(linear) if clone.folder.ignores_case else ())])
+    tree = {path: entry.oid for path, entry in history.files(start).items() if entry.is_file}
+    replay = Replay(steps, names, lambda path: names.identity(_BESIDE.sub("", path)))
+    found = replay.differences(tree, filings.read, clone.pulse.progress)
+    for one in found:
+        if not any(is_transcript(path, data) for path, data in (*one.actual.items(), *one.wanted.items())):
+            plan.differences.append(_respelled(one) if clone.folder.ignores_case else one)
+
+    deleted = [path for one in found for path in one.stays_deleted if not is_drop_name(path)]
+    outside = [
+        a.to for a in plan.actions if a.to and a.to != a.path and scope_of(a.to, config) is Scope.OTHER
+    ]
+    for paths, why in (
+        (untouched - {INDEX}, "left alone, as no file that this device syncs."),
+        (deleted, "deleted by a change that stays. `dsh-memsync restore PATH` brings a file back."),
+        (outside, "comes back on this device only, until a pattern in the key `include` covers it."),
+        (
+            filings.unfiled,
+            "keeps the text of a drop whose filing is undone. Move it to inbox/ to file it again.",
+        ),
+    ):
+        plan.remarks += [f"{name_some(sorted(paths))}: {why}"] if paths else []
+
+
+def _is_in_reach(change: Change, clone: Clone) -> bool:
+    are_files = all(entry.is_file for entry in (change.old, change.new) if entry)
+    return are_files and scope_of(change.path, clone.config) in (Scope.MEMORY, Scope.OTHER)
+
+
+def _respellings(steps: Iterable[Sequence[Change]]) -> Iterator[tuple[str, str]]:
+    first: dict[str, str] = {}
+    for change in (change for changes in steps for change in changes):
+        if first.setdefault(change.path.casefold(), change.path) != change.path:
+            yield first[change.path.casefold()], change.path
+
+
+def _respelled(one: Difference) -> Difference:
+    """Where letter case makes no other name, a file keeps the spelling that it has."""
+    spelled = {path.casefold(): path for path in one.actual}
+    return replace(
+        one, wanted={spelled.get(path.casefold(), path): data for path, data in one.wanted.items()}
+    )
+
+
+def carry_out(folder: Folder, plan: Plan, pulse: Pulse) -> list[Action]:
+    """All or nothing. What was written since the plan, or is in no commit, is merged and stays."""
+    now = local_now()
+    done: list[Action] = []
+    sides = Sides(RESTORED_ARM, folder.config.device)
+    with editing(folder, TOOL, is_new_text=False, progress=pulse.progress) as edit:
+        committed: dict[str, bytes] = {}
+        for one in plan.differences:
+            present = _present(edit, {*one.actual, *one.wanted}, plan.remarks.append)
+            if present is None:
+                continue
+            if any(is_wiped(data) and data != one.actual.get(path) for path, data in present.items()):
+                plan.remarks.append(
+                    f"{min(present)}: left alone, as it is empty here. Settle that, then undo again."
+                )
+                continue
+            committed |= one.actual
+            done += _actions(present, take_back(one.actual, one.wanted, present, sides, plan.names))
+        going = {action.path for action in done if action.path and action.path != action.to}
+        blocked = {a.to for a in done if a.to and a.to != a.path and _is_blocked(folder, a.to, going)}
+        if blocked:
+            why = "a file or folder is in its way. Move that away, then undo again."
+            plan.remarks.append(f"{name_some(sorted(blocked))}: {why}")
+        done = [action for action in done if action.to not in blocked]
+        # Removals lead, so that a folder can take the place of a file.
+        for action in sorted(done, key=lambda action: action.to is not None):
+            _write(edit, action, committed, plan.executables, now)
+    for path in going:
+        folder.remove_emptied(path)
+    return done
+
+
+def _present(edit: Edit, paths: Iterable[str], remark: Callable[[str], None]) -> Files | None:
+    try:
+        return {path: data for path in paths if (data := edit.read_bytes(path)) is not None}
+    except OSError as error:
+        remark(f"{error.filename}: left alone, as it cannot be read: {error.strerror}.")
+        return None
+
+
+def _is_blocked(folder: Folder, path: str, going: Collection[str]) -> bool:
+    above = (path[: found.start()] for found in re.finditer("/", path))
+    return folder.exists(path) or any(os.path.isfile(folder.root / p) and p not in going for p in above)
+
+
+def _write(edit: Edit, action: Action, committed: Files, executables: Collection[str], now: datetime) -> None:
+    if action.path and not action.to:
+        edit.trash(action.path, now)
+    elif action.to and not action.path:
+        edit.put_back(action.to, action.new, 0o777 if action.to in executables else None)
+    elif action.path and action.to:
+        # A file with edits in no commit may be held, and the guard must go on judging those.
+        write = edit.put_back if committed.get(action.path) == action.old else edit.write
+        write(action.path, action.new)
+        if action.path != action.to:
+            edit.move(action.path, action.to)
+
+
+def commit_of(folder: Folder, plan: Plan, pulse: Pulse) -> str | None:
+    """The commit that a cycle has made of the undo, if one has."""
+    with contextlib.suppress(MemsyncError):
+        clone = Clone(folder, pulse)
+        message = clone.history.message(TOOL).strip()
+        base = clone.history.merge_base(plan.tip, clone.head)
+        later = clone.history.log(base, clone.head) if clone.head else []
+        return next((commit.oid for commit in reversed(later) if commit.message.strip() == message), None)
+    return None
