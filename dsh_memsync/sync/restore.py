@@ -110,7 +110,10 @@ def _files_at(clone: Clone, places: Sequence[str], at: str) -> tuple[str | None,
             f"{EXAMPLES}."
         )
     until = [commit for commit in _commits(clone, places) if time_of(commit) <= period.end]
-    last = {c.path: c.new for commit in until for c in commit.changes if is_in(c.path, places)}
+    # Only a merge's tree says which side's version it kept.
+    merge = max((n for n, commit in enumerate(until) if len(commit.parents) > 1), default=-1)
+    later = {c.path: c.new for commit in until[merge + 1 :] for c in commit.changes if is_in(c.path, places)}
+    last = clone.history.files(until[merge].oid if merge >= 0 else None, *places) | later
     return until[-1].oid if until else None, {path: e for path, e in last.items() if e and e.is_file}
 
 

@@ -183,3 +183,16 @@ def test_a_folder_whose_deletion_is_held_comes_back(laptop):
     assert laptop.held()
     laptop.run("restore", "notes/trip")
     assert (laptop.live(), laptop.held()) == (files, {})
+
+
+@pytest.mark.parametrize("merger", [0, 1])
+def test_a_folder_at_a_time_has_a_file_that_a_merge_kept(fleet, pair, merger):
+    laptop, desktop = pair
+    laptop.delete(X)
+    laptop.write("notes/a.md", "from the laptop\n")
+    desktop.append(X, "four\n")
+    desktop.write("notes/b.md", "from the desktop\n")
+    fleet.settle(pair[1 - merger], pair[merger])
+    laptop.write(X, "junk\n")
+    assert restored(laptop, "notes", "--at", "now")["files"] == [X]
+    assert laptop.read(X) == "one\ntwo\nthree\nfour\n"
