@@ -26,7 +26,7 @@ onConflict: merge
 # false leaves drops in inbox/.
 fileInbox: true
 
-# {tool} is the tool that wrote, or edit, inbox, index, import, merge, resolve, restore, page, distill or compact.
+# {tool} is the tool that wrote, or edit, inbox, index, import, merge, resolve, restore, undo, page, distill or compact.
 commitMessage: "memory: {tool}"
 # The git program to run. The web page cannot set it.
 gitBin: git
@@ -123,10 +123,10 @@ compact:
   # Make a backup before anything changes.
   backupBeforeRun: true
 backup:
-  # A new backup deletes the oldest beyond this many.
+  # A new backup deletes the oldest beyond this many. Those made before a restore are counted apart.
   keep: 10
 trash:
-  # How long deleted files are kept. 0 is for ever.
+  # How long deleted files are kept, at least. 0 is for ever.
   keepDays: 30
 model:
   # One of DSH's providers. Empty, with no name: DSH's own model.
