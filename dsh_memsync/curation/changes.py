@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dsh_memsync.curation.run import Run
-from dsh_memsync.errors import MemsyncError, name_some
+from dsh_memsync.errors import MemsyncError
 from dsh_memsync.store import notes
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.header import split_lines
 from dsh_memsync.store.ledger import Job
 from dsh_memsync.store.scope import is_kept_here
-from dsh_memsync.store.trash import keep_copies
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import read_decisions
 from dsh_memsync.sync.diffs import unified_diff
@@ -26,7 +25,6 @@ class Change:
     old: str | None
     new: str | None
     """None moves the file to the trash."""
-    loses_text: bool = False
 
 
 def text_at(folder: Folder, path: str) -> str | None:
@@ -55,10 +53,7 @@ def diff_of(changes: Mapping[str, Change]) -> str:
 
 
 def apply(run: Run, job: Job, changes: Mapping[str, Change], now: datetime) -> None:
-    """Call it under the write lock that covered the reading of each `old`.
-
-    A version that loses text and is in no backup is copied to the trash, since it may be in no commit.
-    """
+    """Call it under the write lock that covered the reading of each `old`."""
     report = run.report
     report.changed += sorted(path for path, change in changes.items() if change.new is not None)
     report.trashed += sorted(path for path, change in changes.items() if change.new is None)
@@ -73,7 +68,6 @@ def apply(run: Run, job: Job, changes: Mapping[str, Change], now: datetime) -> N
                 edit.trash(path, now)
             else:
                 edit.write(path, change.new)
-        lost = {path: (change.old or "").encode() for path, change in changes.items() if change.loses_text}
-        if lost and not report.backup:
-            place = keep_copies(run.folder, lost, now)
-            report.remarks.append(f"The earlier text of {name_some(sorted(lost))} is in {place}.")
+    report.remarks += [
+        f"The earlier text of {path} is in {copy}." for path, copy in sorted(edit.copies.items())
+    ]

@@ -42,8 +42,8 @@ def copies_among(files: Iterable[tuple[str, str]]) -> dict[str, str]:
     groups: dict[bytes, list[tuple[bool, int, str]]] = {}
     for path, text in files:
         document = header.parse(text)
-        # A note with no header has its name for a title, so another name makes it another note.
-        if text.strip() and (document.has_header or path.startswith("topics/")):
+        # Unless the header says what it is about, the file's name does: another name makes it another text.
+        if any(map(document.value, ("id", "title", "name"))):
             rank = (stem_of(path) != document.value("id"), len(path), path)
             groups.setdefault(hashlib.sha256(text.encode()).digest(), []).append(rank)
     ordered = ([path for _, _, path in sorted(group)] for group in groups.values())
@@ -64,7 +64,7 @@ def _without_duplicates(folder: Folder, rewrites: dict[str, Change]) -> dict[str
     if old := text_at(folder, path):
         text = rewrites[path].new or old if path in rewrites else old
         if (new := after_moves(text, copies)) != text:
-            changes[path] = Change(old, new, loses_text=path in rewrites)
+            changes[path] = Change(old, new)
     return changes
 
 
@@ -90,7 +90,7 @@ def _rewrites(run: Run, copies: dict[str, str]) -> dict[str, Change]:
     for number, (path, text) in enumerate(files, 1):
         try:
             if new := shortened(run, path, text, f"Shortening {path}, {number} of {len(files)}"):
-                rewrites[path] = Change(text, new, loses_text=True)
+                rewrites[path] = Change(text, new)
         except ModelError as error:
             run.failure = error
             run.report.remarks.append(f"{path} is not shortened: the model gave no whole answer.")

@@ -10,6 +10,7 @@ from dsh_memsync.spelling import fold
 from dsh_memsync.store import header
 from dsh_memsync.store.links import relinked
 from dsh_memsync.store.names import printable, stem_of
+from dsh_memsync.store.places import Outline
 from dsh_memsync.store.secrets import find_secrets
 from dsh_memsync.store.sections import Sections
 
@@ -45,12 +46,12 @@ def with_index(core: str, topics: Mapping[str, str], now: datetime) -> str:
 
 
 def after_moves(core: str, moved: Mapping[str, str]) -> str:
-    """Links follow, and a line that this makes the same as another goes."""
-    lines = header.split_lines(core)
-    present, kept = {line.strip() for line in lines}, []
-    for line in lines:
-        new = relinked(line, moved)
-        if new == line or new.strip() not in present:
-            kept.append(new)
-            present.add(new.strip())
-    return "".join(kept)
+    """Links follow, and a line that this makes the same as another in its place goes."""
+    outline = Outline.of(core)
+    present = {(line.parent, line.text.strip()) for line in outline.lines}
+    for line in outline.lines:
+        new = relinked(line.text, moved)
+        is_doubled = new != line.text and (line.parent, new.strip()) in present and not line.children
+        line.text = "" if is_doubled else new
+        present.add((line.parent, new.strip()))
+    return header.bom_of(core) + outline.render()

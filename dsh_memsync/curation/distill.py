@@ -56,7 +56,7 @@ def _remarks_on_paths(shelf: Shelf, facts: Sequence[Fact]) -> list[str]:
 
 def _topic_changes(shelf: Shelf) -> dict[str, Change]:
     return {
-        path: Change(old, text, loses_text=old is not None and path in shelf.outdated)
+        path: Change(old, text)
         for path, text in shelf.texts.items()
         if text != (old := shelf.before.get(path))
     }
@@ -96,7 +96,7 @@ def _core_change(run: Run, shelf: Shelf, shorter: dict[str, str], now: datetime)
         remarks.append(f"{path} is not shortened: it changed while the model worked.")
     new = shorter.get(indexed, indexed)
     remarks += filter(None, [over_budget(config, path, new)])
-    return {path: Change(old, new, loses_text=bool(old) and new != indexed)} if new != old else {}
+    return {path: Change(old, new)} if new != old else {}
 
 
 def _send(run: Run, shelf: Shelf, facts: Sequence[Fact], now: datetime) -> None:

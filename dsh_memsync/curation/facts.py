@@ -15,7 +15,8 @@ from dsh_memsync.curation.pieces import TURN_HEADING
 from dsh_memsync.spelling import fold
 from dsh_memsync.store.header import one_line, shorten
 from dsh_memsync.store.masking import masked
-from dsh_memsync.store.topics import TYPES, without_bullet
+from dsh_memsync.store.outline import without_bullet
+from dsh_memsync.store.topics import TYPES
 
 _MOST_CHARACTERS = 1000
 _MOST_FACTS = 200

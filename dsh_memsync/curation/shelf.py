@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 
 from dsh_memsync.curation.facts import Fact
@@ -10,7 +11,8 @@ from dsh_memsync.spelling import fold
 from dsh_memsync.store import header, topics
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import numbered, slug, stem_of
-from dsh_memsync.store.outline import atoms
+from dsh_memsync.store.outline import is_item, without_bullet
+from dsh_memsync.store.places import Outline, is_dated
 from dsh_memsync.store.scope import is_never
 from dsh_memsync.store.texts import texts_in
 
@@ -33,8 +35,6 @@ class Shelf:
         self.before = dict(markdown_in(folder, "topics"))
         self.texts = dict(self.before)
         """With the facts that were added here. No file is written."""
-        self.outdated: set[str] = set()
-        """The topics that lost a line to a fact."""
         self._paths = {slug(topic_name(path), "topic"): path for path in self.texts}
         self._paths |= {fold(topic_name(path)): path for path in self.texts}
         self._terms: dict[str, tuple[set[str], set[str]]] = {}
@@ -54,11 +54,9 @@ class Shelf:
         name, description = fact.name or stem_of(path), fact.description or header.shorten(fact.text, 80)
         old = self.texts.get(path) or topics.new_topic(name, description, fact.kind, now)
         new = topics.add_facts(old, f"- {fact.text}", now)
-        if new == old:
+        if new == old or (new := _replaced(old, fact, now) or new) == old:
             return False
-        if replaced := _replaced(old, fact, now):
-            self.outdated.add(path)
-        self.texts[path] = replaced or new
+        self.texts[path] = new
         self._terms.pop(path, None)
         return True
 
@@ -82,13 +80,20 @@ class Shelf:
 
 
 def _replaced(text: str, fact: Fact, now: datetime) -> str | None:
-    """Only a list item that is the outdated text, and no more, gives way."""
+    """Only a list item that is the outdated text, and no more, gives way.
+
+    It stays if the topic has it in several places, since the model did not say which, or under a date.
+    """
     topic = header.parse(text)
-    parts = list(atoms(header.split_lines(topic.body))) if fact.replaces else []
-    for at, part in enumerate(parts):
-        said = topics.without_bullet(line := part.strip())
-        if said != line and header.one_line(said) == fact.replaces:
-            parts[at] = part[: part.rindex(said)] + fact.text + part[len(part.rstrip("\r\n")) :]
-            changed = header.Document(topic.opening, topic.fields, topic.closing, "".join(parts))
-            return topics.dated(changed, now).render()
-    return None
+    outline = Outline.of(topic.body if fact.replaces else "")
+    items = [line for line in outline.lines if is_item(line.text.lstrip()) and not line.children]
+    found = [line for line in items if line.said == fact.replaces]
+    if not found and any(line.said == fact.text for line in items):
+        return text  # a run that was cut short has replaced it
+    if len({line.place for line in found}) != 1 or any(map(is_dated, found[0].above)):
+        return None
+    old = found[0].text
+    found[0].text = (
+        old[: old.rindex(without_bullet(old.strip()))] + fact.text + old[len(old.rstrip("\r\n")) :]
+    )
+    return topics.dated(replace(topic, body=outline.render()), now).render()

@@ -2,6 +2,8 @@
 
 import enum
 import hashlib
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dsh_memsync.store import header, inbox, notebook, notes
@@ -70,8 +72,8 @@ def read_entries(path: str, data: bytes, modified: str) -> list[tuple[Entry, str
     if kind is None or text is None or (kind is Kind.DROP and not inbox.is_drop(path, data)):
         return []
     if kind is Kind.LINE:
-        lines = {line_id(line): line for line in notebook.parse(text).values()}
-        return [(_line_entry(name, line), line.content) for name, line in lines.items()]
+        lines = notebook.parse(text)
+        return [(_line_entry(name, lines[at]), lines[at].content) for at, name in line_ids(lines).items()]
     document = header.parse(text)
     title, tags, body = notes.title_of(path, document), document.items("tags"), body_of(document)
     if kind is Kind.TOPIC or (kind is Kind.DROP and document.value("topic")):
@@ -87,9 +89,23 @@ def body_of(document: header.Document) -> str:
     return f"{document.value('description')}\n{document.body[:_MOST_CHARACTERS]}"
 
 
-def line_id(line: notebook.Line) -> str:
-    """From the text, since a pull can change a line's number."""
-    return f"notebook/{hashlib.sha256(f'{line.tag}|{line.content}'.encode()).hexdigest()[:10]}"
+def line_ids(lines: Mapping[int, notebook.Line], *, in_full: bool = False) -> dict[int, str]:
+    """From the text, since a pull can change a line's number. Lines with the same text add their times.
+
+    `in_full` gives the ids that lines have while another has their text.
+    """
+    texts = Counter(line.key for line in lines.values())
+    seen: Counter[notebook.Line] = Counter()
+    ids = {}
+    for number, line in lines.items():
+        seen[line] += 1
+        when = f"-{_digest(f'{line.time}|{seen[line]}')}" if in_full or texts[line.key] > 1 else ""
+        ids[number] = f"notebook/{_digest(f'{line.tag}|{line.content}')}{when}"
+    return ids
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
 def _line_entry(name: str, line: notebook.Line) -> Entry:

@@ -16,7 +16,7 @@ from dsh_memsync.search.reading import Found, Reading
 from dsh_memsync.spelling import fold
 
 # Raise the number when the tables, the terms or the reading of a file change.
-FILE_NAME = "search-1.sqlite"
+FILE_NAME = "search-2.sqlite"
 
 _TABLES = """
     PRAGMA journal_mode = WAL;

@@ -172,9 +172,9 @@ class Catalog:
         rows = self._sql("SELECT path, problem FROM files WHERE problem != ''")
         return sorted(f"{os.fsdecode(key)} {problem}" for key, problem in rows)
 
-    def titles_with_text(self, fingerprint: str) -> set[str]:
+    def notes_with_text(self, fingerprint: str) -> list[notes.Summary]:
         rows = self._sql("SELECT path, summary FROM files WHERE fingerprint = ?", (fingerprint,))
-        return {_summary(summary).title for key, summary in rows if _is_live_note(key)}
+        return [_summary(summary) for key, summary in rows if _is_live_note(key)]
 
     def note_from(self, source: str) -> str | None:
         rows = self._sql("SELECT path FROM files WHERE source = ? AND source != ''", (source,))

@@ -20,7 +20,7 @@ class Line:
 
     @property
     def key(self) -> tuple[str, str]:
-        """Two lines with the same key are the same note."""
+        """What it says. The same at another time is another note."""
         return self.tag, self.content
 
     def render(self) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 _FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _HEADING = re.compile(r"(#{1,6})[ \t]")
-_ITEM = re.compile(r" {0,3}(?:[-*+•]|\d{1,9}[.)])[ \t]+\S")
+_ITEM = re.compile(r" {0,3}(?:[-*+•]|\d{1,9}[.)])[^\S\r\n]+\S")
+_BULLET = re.compile(r"[-*+•][^\S\r\n]+")
 
 
 def fence_after(line: str, fence: str) -> str:
@@ -45,9 +46,13 @@ def is_item(atom: str) -> bool:
     return bool(_ITEM.match(atom))
 
 
+def without_bullet(line: str) -> str:
+    return line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
+
+
 def has_words(atom: str) -> bool:
     """False for blank lines, bare fences and rules, which two texts share by chance."""
-    return any(char.isalnum() for char in atom) and not _FENCE.fullmatch(atom.rstrip("\n"))
+    return any(map(str.isalnum, atom)) and not _FENCE.fullmatch(atom.rstrip("\n"))
 
 
 def atoms(lines: Iterable[str]) -> Iterator[str]:

@@ -1,13 +1,15 @@
-"""Edits to the `## ` sections of core memory or a topic. Other lines keep their bytes. Pure."""
+"""Edits to the sections of core memory or a topic. Other lines keep their bytes. Pure."""
 
-from collections.abc import Iterator
+import heapq
+import itertools
+from collections.abc import Collection, Sequence
 
 from dsh_memsync.errors import NotFoundError, UsageError, name_some
 from dsh_memsync.spelling import fold
 from dsh_memsync.store import header
 from dsh_memsync.store.notes import clean_body
-from dsh_memsync.store.outline import atoms, heading_level, in_code, leaves_fence_open
-from dsh_memsync.store.topics import without_bullet
+from dsh_memsync.store.outline import has_words, heading_level, in_code, is_item, leaves_fence_open
+from dsh_memsync.store.places import Kind, Line, Outline, comes_round_again, is_dated
 
 _LEVEL = 2
 
@@ -43,9 +45,8 @@ class Sections:
     def render(self) -> str:
         return self._bom + "".join(line for part in self._parts for line in part)
 
-    def append(self, name: str | None, body: str) -> None:
-        """With no name, at the end of the text."""
-        part = self._parts[-1] if name is None else self._section(name)
+    def append(self, name: str, body: str) -> None:
+        part = self._section(name)
         end = _end_of_text(part)
         self._insert(part, end, end, body)
 
@@ -95,32 +96,115 @@ def section_body(name: str, text: str) -> str:
     return clean_body("\n".join(lines))
 
 
-def with_new_lines(text: str, addition: str) -> str:
-    """Adds what `text` does not hold yet. Lines under a `## ` heading go into that section."""
-    known = {_fact(atom) for atom in atoms(header.file_lines(text))}
-    sections = Sections(text)
-    for name, passages in _groups(addition):
-        new = []
-        for atom in passages:
-            if not atom.strip() or _fact(atom) not in known:
-                new.append(atom)
-                known.add(_fact(atom))
-        if body := clean_body("".join(new)):
-            sections.append(name, body)
-    return sections.render()
+def with_new_lines(text: str, addition: str, *, at_end: bool = True, newline: str = "") -> str:
+    """Adds each line to the place that it has in `addition`, unless `text` has it there.
+
+    A line that stands under nothing goes `at_end`, or else above the dates, labels and sections, which would
+    make it say something else. It gets the line ends of `text`, unless `newline` is given.
+    """
+    newline = newline or header.newline_of(text)
+    is_open = text.removeprefix(header.BOM) and not text.endswith(("\n", "\r"))
+    outline = Outline.of(text + newline if is_open else text)
+    before = outline.render()
+    given = Outline([line + newline for line in clean_body(addition.removeprefix(header.BOM)).split("\n")])
+    _add_under(outline.root, given.root.children, newline, at_end=at_end)
+    if outline.render() == before:
+        return text
+    return header.bom_of(text) + (outline.render() if outline.lines else outline.end + outline.root.render())
 
 
-def _fact(atom: str) -> str:
-    return without_bullet(clean_body(atom).strip())
+def _add_under(holder: Line, lines: Sequence[Line], newline: str, *, at_end: bool = False) -> None:
+    sections = {
+        line.name: top
+        for top in reversed([holder, *holder.children])
+        for line in top.children
+        if heading_level(line.text) == _LEVEL
+    }
+    groups: dict[Line, list[Line]] = {}
+    hosts: dict[tuple[Kind, int], Line] = {}
+    openers = {line.name for line in lines if line.kind >= Kind.TITLE and line.children}
+    for line in lines:
+        if line.rank not in hosts:
+            hosts[line.rank] = _host(holder, line, at_end, openers)
+        named = sections.get(line.name) if heading_level(line.text) == _LEVEL else None
+        groups.setdefault(named or hosts[line.rank], []).append(line)
+    for host, group in groups.items():
+        _insert(host, _not_yet_under(host, group, newline), newline)
 
 
-def _groups(text: str) -> Iterator[tuple[str | None, list[str]]]:
-    name: str | None = None
-    passages: list[str] = []
-    for atom in atoms(header.split_lines(clean_body(text) + "\n")):
-        if heading_level(atom) == _LEVEL:
-            yield name, passages
-            name, passages = atom, []
-        else:
-            passages.append(atom)
-    yield name, passages
+def _host(holder: Line, line: Line, at_end: bool, openers: Collection[str]) -> Line:
+    """Goes down to the end of the text, or else only through a title or a heading that covers all of it.
+
+    `openers` name the entries that are added along with `line`. It is in none of them, also on a second try.
+    """
+    while others := [one for one in holder.children if one.rank <= line.rank or one.name not in openers]:
+        last = others[-1]
+        if last.kind is Kind.ITEM:
+            break
+        has_its_like = any(child.kind is line.kind is Kind.DATE for child in last.children[:1])
+        is_only = not any(other.children or other.kind is not Kind.PROSE for other in others[:-1])
+        covers_all = is_only and (
+            last.kind <= Kind.TITLE or (last.kind is Kind.HEADING and not is_dated(last))
+        )
+        if not ((last.rank > line.rank or has_its_like) and (at_end or covers_all)):
+            break
+        holder = last
+    return holder
+
+
+def _not_yet_under(host: Line, lines: Sequence[Line], newline: str) -> list[Line]:
+    """Of a line that `host` has, only what stands under it is added."""
+    known = {line.said for line in host.children}
+    known |= {line.said for top in host.children for line in top.children if line.is_run_on and not line.gap}
+    known |= {host.said} if host.kind in (Kind.PROSE, Kind.TITLE) else set()
+    days = [line for line in host.children if line.kind is Kind.DATE]
+    recent = set(days[-sum(line.kind is Kind.DATE for line in lines) :])
+    holders: dict[tuple[Kind, int, str], list[Line]] = {}
+    for line in reversed(host.children):
+        if line in recent or not comes_round_again(line):
+            holders.setdefault((line.kind, heading_level(line.text), line.name), []).append(line)
+    new = []
+    for line in lines:
+        twins = holders.get((line.kind, heading_level(line.text), line.name))
+        if twins and (line.children or line.kind is Kind.HEADING):
+            _add_under(twins.pop(), line.children, newline)
+        elif line.children or line.said not in known or not has_words(line.text):
+            given, line.children = line.children, []
+            line.children = _not_yet_under(line, given, newline)
+            new.append(line)
+            known.update([line.said] if line.kind is Kind.ITEM else [])
+    return new if any(has_words(line.text) or line.children for line in new) else _unknown_signs(host, new)
+
+
+def _unknown_signs(host: Line, lines: Sequence[Line]) -> list[Line]:
+    """A rule is added again along with new text, and not by itself."""
+    known = {line.said for line in host.children}
+    return [line for line in lines if line.said not in known]
+
+
+def _insert(host: Line, new: Sequence[Line], newline: str) -> None:
+    """Each goes as late as it can without falling under another line."""
+    if host.kind is Kind.ITEM and host.children:
+        for line in new:
+            _indent_like(line, host.children[-1])
+    added = set(new)
+    host.children = list(heapq.merge(host.children, new, key=lambda line: line.rank))
+    for before, line in itertools.pairwise(host.children):
+        if line in added and before not in added and is_item(line.text) and line.kind is Kind.ITEM:
+            line.gap = ""
+        elif (line in added or before in added) and 0 < heading_level(line.text) <= _LEVEL:
+            line.gap = line.gap or newline
+        elif (
+            (before in added) != (line in added)
+            and Kind.ITEM not in (before.kind, line.kind)
+            and line.children
+        ):
+            # Right below another, it would read as a part of that.
+            line.gap = line.gap or newline
+
+
+def _indent_like(line: Line, sibling: Line) -> None:
+    old, new = (one.text[: len(one.text) - len(one.text.lstrip(" \t"))] for one in (line, sibling))
+    for one in (line, *line.below()):
+        one.text = "".join(new + part.removeprefix(old) for part in header.split_lines(one.text))
+    line.indent = sibling.indent

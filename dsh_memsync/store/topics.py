@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from dsh_memsync.store import header
+from dsh_memsync.store.notes import clean_body
+from dsh_memsync.store.outline import is_item, without_bullet
+from dsh_memsync.store.places import Kind, Line, Outline
+from dsh_memsync.store.sections import with_new_lines
 
 TYPES = ("person", "project", "decision", "preference", "lesson", "note")
 OLD_FOLDERS = dict(zip(("people", "projects", "decisions", "preferences", "lessons"), TYPES, strict=False))
 """Where dsh-mm once kept each type."""
-
-_BULLET = re.compile(r"[-*+•][^\S\r\n]+")
 
 
 def new_topic(name: str, description: str, kind: str, now: datetime) -> str:
@@ -38,22 +41,36 @@ def with_type(topic: header.Document, kind: str) -> header.Document:
     return topic if topic.value("type").casefold() in TYPES else topic.with_value("type", kind)
 
 
-def without_bullet(line: str) -> str:
-    return line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
-
-
-def _facts(text: str) -> list[str]:
-    return [without_bullet(line.strip()) for line in header.split_lines(text) if line.strip()]
-
-
 def add_facts(topic: str, text: str, now: datetime) -> str:
-    """Adds each line of `text` that the topic does not have yet."""
+    """Adds each line of `text` that the topic does not have in that place yet."""
     document = header.parse(topic)
-    present = set(map(header.one_line, _facts(document.body)))
-    new = [fact for fact in dict.fromkeys(_facts(text)) if header.one_line(fact) not in present]
-    if not new:
-        return topic
-    return header.append_lines(dated(document, now).render(), (f"- {fact}" for fact in new))
+    body = with_facts(document.body, text, header.newline_of(topic))
+    return topic if body == document.body else dated(replace(document, body=body), now).render()
+
+
+def with_facts(body: str, text: str, newline: str = "") -> str:
+    return with_new_lines(body, _as_facts(text), at_end=False, newline=newline)
+
+
+def _as_facts(text: str) -> str:
+    """Each line is a `- ` item, unless it introduces others. One plain paragraph counts as a list."""
+    outline = Outline.of(clean_body(text) + "\n")
+    # One with a line twice, as in "Ann, paid, Bob, paid", has names among its lines.
+    is_a_list = len({line.said for line in outline.lines if not line.gap}) == len(outline.lines)
+
+    def is_fact(line: Line) -> bool:
+        if line.kind in (Kind.ITEM, Kind.HEADING):
+            return is_item(line.text) and line.parent is outline.root and not line.children
+        if line.is_run_on and line.parent:
+            return is_fact(line.parent)
+        return not line.children or (line in plain_titles)
+
+    titles = (line for line in outline.lines if is_a_list and line.kind is Kind.TITLE)
+    plain_titles = {title for title in titles if all(line.is_run_on for line in title.below())}
+    return "".join(
+        f"- {without_bullet(line.text.strip())}\n" if is_fact(line) else line.gap + line.text
+        for line in outline.lines
+    )
 
 
 def dated(topic: header.Document, now: datetime) -> header.Document:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from dsh_memsync.config import Config
-from dsh_memsync.store import header, inbox, notes
+from dsh_memsync.store import header, inbox, notes, topics
 from dsh_memsync.store.names import printable, stem_of
+from dsh_memsync.store.places import Outline, placed_lines
 from dsh_memsync.sync.merge import Files, Sides, beside, merge_files
 
 _TOPIC_KEYS = ("name", "type", "description")
@@ -40,28 +41,41 @@ def fold(base: Files, ours: Files, theirs: Files, config: Config, now: datetime)
 
 
 def as_drop(path: str, before: str, after: str) -> bytes | None:
-    """A drop that tells the primary what was written. None if only blank space changed."""
-    added, removed = _lines_only_in(after, before), _lines_only_in(before, after)
+    """A drop that tells the primary what was written, and where. None if only blank space changed."""
+    old, new = header.parse(before), header.parse(after)
+    added, removed = _only_in(new, old), _only_in(old, new)
     if not added and not removed:
         return None
-    name, document = printable(path), header.parse(after)
-    facts = _lines_only_in(document.body, header.parse(before).body)
-    if path.startswith("topics/") and path.count("/") == 1 and facts and (facts == added or not before):
-        keys = {"topic": printable(stem_of(path))} | {key: document.value(key) for key in _TOPIC_KEYS}
+    name, facts = printable(path), _lines_only_in(new.body, old.body)
+    is_topic = path.startswith("topics/") and path.count("/") == 1
+    if is_topic and facts and (facts == added or not before) and _can_be_filed(facts, old.body, new.body):
+        keys = {"topic": printable(stem_of(path))} | {key: new.value(key) for key in _TOPIC_KEYS}
         return notes.compose(keys, facts)
     if not before:
-        keys = {"title": notes.title_of(path, document), "origin": name}
-        kept = (field for field in document.fields if field.key not in keys)
-        return notes.compose(keys, document.body, kept)
+        keys = {"title": notes.title_of(path, new), "origin": name}
+        kept = (field for field in new.fields if field.key not in keys)
+        return notes.compose(keys, new.body, kept)
     title = f"Edit to {name}" if added else f"Lines deleted from {name}"
     return notes.compose({"title": title, "origin": name}, added or removed)
 
 
+def _can_be_filed(facts: str, before: str, after: str) -> bool:
+    """Not if filing would skip a line as a repeat, or put it in another place. A note then keeps it."""
+    filed = topics.with_facts(before, facts)
+    return placed_lines(after) - placed_lines(before) <= placed_lines(filed) - placed_lines(before)
+
+
+def _only_in(one: header.Document, other: header.Document) -> str:
+    keys = ("".join(field.raw for field in document.fields) for document in (one, other))
+    return "\n\n".join(filter(None, (_lines_only_in(*keys), _lines_only_in(one.body, other.body))))
+
+
 def _lines_only_in(text: str, other: str) -> str:
-    known = Counter(line.strip() for line in header.file_lines(other))
-    found: list[str] = []
-    for line in header.file_lines(text):
-        known[line.strip()] -= 1
-        if known[line.strip()] < 0 or (not line.strip() and found and found[-1].strip()):
-            found.append(line.rstrip("\r\n"))
-    return notes.clean_body("\n".join(found))
+    """With the headings, dates and labels that they stand under."""
+    known = Counter((line.place, header.one_line(line.text)) for line in Outline.of(other).lines)
+    outline, found = Outline.of(text), []
+    for line in outline.lines:
+        known[key := (line.place, header.one_line(line.text))] -= 1
+        if known[key] < 0:
+            found.append(line)
+    return notes.clean_body(outline.excerpt(found))

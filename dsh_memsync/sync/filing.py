@@ -1,15 +1,20 @@
 """Decides what each drop becomes: a note, more text in an earlier note, or lines of a topic."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from dsh_memsync.store import header, notes, topics
 from dsh_memsync.store.catalog import Catalog
-from dsh_memsync.store.dates import format_date, normal_date
-from dsh_memsync.store.names import note_paths, numbered, printable, slug, stem_of
+from dsh_memsync.store.dates import format_date, normal_date, parse_date
+from dsh_memsync.store.names import note_paths, numbered, printable, slug, stem_of, time_of_stamp
 from dsh_memsync.store.scope import DONE
 from dsh_memsync.sync.merge import Sides, merge_markdown, twins
+
+# The same text within this time is one drop that was sent twice. Later, it has happened again.
+_ONE_OCCASION = timedelta(minutes=10)
+_STAMP = re.compile(r"(?<!\d)\d{8}-\d{6}(?!\d)")
 
 
 def plan_filing(
@@ -18,15 +23,17 @@ def plan_filing(
     read: Callable[[str], bytes],
     catalog: Catalog,
     now: datetime,
+    saved_at: Callable[[str], datetime] | None = None,
 ) -> dict[str, bytes | None]:
     """The changes that file `drops`, deletions last. `paths`, `read` and `catalog` describe the memory.
 
-    A drop that is not UTF-8 stays in the inbox, where `status` names it.
+    A drop that is not UTF-8 stays in the inbox, where `status` names it. A drop that does not say when it was
+    made counts as made `now`, unless `saved_at` knows better.
     """
     filer = _Filer(paths, read, catalog, now)
     texts = {path: text for path in sorted(drops) if (text := notes.decode(drops[path])) is not None}
     for path, text in texts.items():
-        filer.file(path, text)
+        filer.file(path, text, saved_at(path) if saved_at else now)
     return {**filer.written, **dict.fromkeys(texts)}
 
 
@@ -39,20 +46,24 @@ class _Filer:
         self._read = read
         self._catalog = catalog
         self._now = now
-        self._new_titles: dict[str, set[str]] = {}
+        self._new_notes: dict[str, list[notes.Summary]] = {}
         self.written: dict[str, bytes] = {}
 
-    def file(self, path: str, text: str) -> None:
+    def file(self, path: str, text: str, arrived: datetime) -> None:
         drop = header.parse(text)
         names = numbered(DONE + path.removeprefix("inbox/"))
         earlier = {name: self._text(name) for name in itertools.takewhile(self._exists, names)}
         done = next((name for name in earlier if earlier[name] == text), None)
+        if done and not _made_at(path, drop.value("created")) and self._were_filed_before(earlier, arrived):
+            done, earlier = None, {}  # typed again, under the same name
         if done is None:
             done = next(
                 name for name in numbered(DONE + path.removeprefix("inbox/")) if not self._exists(name)
             )
             self._write(done, text)
-        if not (self._add_to_topic(drop) or self._is_a_note(drop) or self._extend(drop, earlier)):
+        if not (
+            self._add_to_topic(drop) or self._is_a_note(path, drop, arrived) or self._extend(drop, earlier)
+        ):
             self._add_note(path, drop, printable(done.removeprefix(DONE)))
 
     def _exists(self, path: str) -> bool:
@@ -78,11 +89,27 @@ class _Filer:
             self._write(path, topics.add_facts(topic, drop.body, self._now))
         return topic is not None
 
-    def _is_a_note(self, drop: header.Document) -> bool:
-        """A title that says something new is text too, so it makes the drop a different one."""
-        fingerprint, title = notes.fingerprint(drop.body), drop.value("title")
-        titles = self._catalog.titles_with_text(fingerprint) | self._new_titles.get(fingerprint, set())
-        return bool(titles) and (title in titles or title in header.one_line(drop.body))
+    def _were_filed_before(self, names: Iterable[str], arrived: datetime) -> bool:
+        """Whether those drops have notes, all from an earlier occasion."""
+        paths = filter(None, (self._catalog.note_from(printable(name.removeprefix(DONE))) for name in names))
+        times = [parse_date(header.parse(self._text(path) or "").value("updated")) for path in paths]
+        return bool(times) and all(time and arrived - time > _ONE_OCCASION for time in times)
+
+    def _is_a_note(self, path: str, drop: header.Document, arrived: datetime) -> bool:
+        """Whether a note has its text from the same occasion. A title that says something new is text too."""
+        fingerprint, title = notes.fingerprint(drop.body), notes.title_of(path, drop)
+        is_no_title = title == stem_of(path) and (len(title.encode()) == 1 or _STAMP.search(title))
+        says_more = not is_no_title and title not in header.one_line(drop.body)
+        made = _made_at(path, drop.value("created"))
+
+        def is_that(note: notes.Summary) -> bool:
+            noted = _made_at(note.source, "") or parse_date(note.created)
+            if noted is None or not (made or note.source):
+                return True  # nothing tells it from a copy of that note
+            return abs((made or arrived) - noted) <= _ONE_OCCASION or parse_date(note.created) == made
+
+        found = (*self._catalog.notes_with_text(fingerprint), *self._new_notes.get(fingerprint, ()))
+        return any(is_that(note) for note in found if note.title == title or not says_more)
 
     def _extend(self, drop: header.Document, earlier: Mapping[str, str | None]) -> bool:
         """`earlier` holds the drops of the same name that were filed before, oldest first."""
@@ -120,10 +147,15 @@ class _Filer:
         }
         if drop.value("source") and not drop.field("origin"):
             keys["origin"] = drop.value("source")
-        self._write(
-            note, notes.compose(keys, drop.body, (f for f in drop.fields if f.key not in keys)).decode()
-        )
-        self._new_titles.setdefault(notes.fingerprint(drop.body), set()).add(title)
+        data = notes.compose(keys, drop.body, (field for field in drop.fields if field.key not in keys))
+        self._write(note, data.decode())
+        self._new_notes.setdefault(notes.fingerprint(drop.body), []).append(notes.summarize(note, data))
+
+
+def _made_at(name: str, created: str) -> datetime | None:
+    """By a drop's header, or else by the time that `drop` puts in its name."""
+    stamp = _STAMP.search(name)
+    return parse_date(created) or (time_of_stamp(stamp[0]) if stamp else None)
 
 
 def _is_continued(before: header.Document, after: header.Document) -> bool:

@@ -12,6 +12,7 @@ from dsh_memsync.errors import PausedError
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import sync_lock, write_lock
+from dsh_memsync.store.places import Outline
 from dsh_memsync.store.scope import Scope, scope_of
 from dsh_memsync.store.swap import Swapper
 from dsh_memsync.store.trash import keep_copies
@@ -19,21 +20,36 @@ from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.folding import fold_into, read_files
 from dsh_memsync.sync.history import parse_changes
 from dsh_memsync.sync.merge import identity, twins
+from dsh_memsync.sync.merge.align import placed_matches
 from dsh_memsync.sync.pulse import Pulse
 
 _MARKER = re.compile(rb"(?:<{7}|\|{7}|={7}|>{7})(?: .*)?\s*")
 _OTHER_SIDES = ("MERGE_HEAD", "CHERRY_PICK_HEAD")
 
 
-def without_markers(data: bytes, elsewhere: Collection[bytes]) -> bytes:
-    """Leaves out git's markers, the base's lines, and the second side's lines that are safe `elsewhere`."""
-    kept, side = [], b""
+def without_markers(data: bytes, elsewhere: Iterable[bytes]) -> bytes:
+    """Leaves out git's markers, the base's lines, and the second side's lines that are safe.
+
+    A line is safe if one of the versions `elsewhere` has it at that point.
+    """
+    lines, side = [], b""
     for line in data.splitlines(keepends=True):
         if _MARKER.fullmatch(line) and (side or line.startswith(b"<")):
             side = b"" if line.startswith(b">") else line[:1]
-        elif side != b"|" and not (side == b"=" and line.strip() in elsewhere):
-            kept.append(line)
-    return data if side else b"".join(kept)
+        elif side != b"|":
+            lines.append((side, line))
+    if side:
+        return data
+    second = [at for at, (side, _) in enumerate(lines) if side != b"<"]
+    settled = _outline(lines[at][1] for at in second)
+    safe = {
+        second[at] for text in elsewhere for at, _ in placed_matches(settled, _outline(text.splitlines()))
+    }
+    return b"".join(line for at, (side, line) in enumerate(lines) if side != b"=" or at not in safe)
+
+
+def _outline(lines: Iterable[bytes]) -> Outline:
+    return Outline([line.rstrip().decode(errors="surrogateescape") + "\n" for line in lines])
 
 
 def rescue(folder: Folder, pulse: Pulse) -> str:
@@ -92,8 +108,8 @@ class _Rescue:
         untouched = {p for p in paths if other and found.get(p) == others.get(p)}
         ours = {path: base[path] for path in untouched if path in base}
         for path in found.keys() - untouched:
-            safe = {line.strip() for side in (tip, others) for line in side.get(path, b"").splitlines()}
-            is_own = any(line.startswith(b"<<<<<<<") for line in safe)  # a note about git, say
+            safe = [side[path] for side in (tip, others) if path in side]
+            is_own = any(re.search(rb"(?m)^\s*<{7}", text) for text in safe)  # a note about git, say
             ours[path] = found[path] if is_own else without_markers(found[path], safe)
         moving = [
             p

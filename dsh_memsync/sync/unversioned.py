@@ -1,6 +1,7 @@
 """Filing the inbox under `backend: local`, where there are no commits to do it in."""
 
 from collections.abc import Collection
+from datetime import UTC, datetime
 
 from dsh_memsync.store.catalog import outlasting_damage
 from dsh_memsync.store.dates import local_now
@@ -22,8 +23,11 @@ def file_in_place(folder: Folder, swapper: Swapper, left_alone: Collection[str])
     def read(path: str) -> bytes:
         return seen.setdefault(path, folder.read_bytes(path) or b"")
 
+    def saved_at(path: str) -> datetime:
+        return datetime.fromtimestamp((folder.root / path).lstat().st_mtime, UTC)
+
     with folder_catalog(folder) as catalog:
-        plan = plan_filing(drops, paths, read, catalog, local_now())
+        plan = plan_filing(drops, paths, read, catalog, local_now(), saved_at)
     for path, data in plan.items():
         if data is None:
             swapper.remove(path, drops[path])

@@ -62,7 +62,7 @@ def apply(device, files):
             {"notebook.md": BOOK.format(1, "old")},
             {"notebook.md": BOOK.format(3, "late")},
             {"notebook.md": BOOK.format(1, "old") + BOOK.format(2, "early") + BOOK.format(4, "late")},
-            {"notebook.md": BOOK.format(2, "early") + BOOK.format(3, "late")},
+            {"notebook.md": BOOK.format(2, "early") + BOOK.format(3, "late") + BOOK.format(4, "late")},
             id="notebook",
         ),
         pytest.param(

@@ -1,5 +1,7 @@
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -115,3 +117,46 @@ def test_two_primaries_racing_make_one_note_of_each_drop(fleet, pair):
     fleet.settle(*pair)
     assert [len(pair[0].notes_with(f"drop {number}")) for number in range(4)] == [1] * 4
     assert pair[0].files() == pair[1].files()
+
+
+def test_the_same_text_dropped_on_another_day_or_under_another_name_is_another_fact(laptop):
+    for name in ("phone-20261130-080000-pill", "phone-20261130-080005-pill", "phone-20261201-080000-pill"):
+        laptop.write(f"inbox/{name}.md", "---\ntitle: took pill\n---\ntook pill\n")
+        laptop.sync()
+    for name in ("ann", "bob"):
+        laptop.write(f"inbox/{name}.md", "paid\n")
+    laptop.sync()
+    assert [len(laptop.notes_with(text)) for text in ("took pill", "paid")] == [2, 2]
+
+
+@pytest.mark.parametrize(("typed_again", "count"), [(True, 2), (False, 1)])
+def test_a_drop_typed_again_is_filed_and_one_that_a_kill_left_is_not(fleet, typed_again, count):
+    laptop = fleet.device("laptop", remote=None, backend="local")
+    laptop.write("inbox/done/pill.md", "took pill\n")
+    laptop.write("notes/first.md", note("pill", "took pill", "2020-01-06T08:00:00.000Z", source="pill.md"))
+    for _ in range(2):
+        laptop.write("inbox/pill.md", "took pill\n")
+        if not typed_again:
+            os.utime(laptop.dir / "inbox/pill.md", (0, datetime(2020, 1, 6, 8, tzinfo=UTC).timestamp()))
+        laptop.sync()
+    assert (len(laptop.notes_with("took pill")), len(laptop.files("inbox/**/*"))) == (count, count)
+
+
+def test_a_childs_lines_keep_their_place_when_they_become_drops(fleet, family):
+    laptop, phone = family
+    people = "## Ann\n- paid\n\n## Bob\n- tea\n\n## Cy\n- jazz\n"
+    for path, text in {
+        "topics/people.md": people,
+        "notes/people.md": people,
+        "topics/log.md": "- pill\n",
+    }.items():
+        laptop.write(path, text)
+    fleet.settle(laptop, phone)
+    for path in ("topics/people.md", "notes/people.md"):
+        phone.write(path, edited := people.replace("- tea\n", "- tea\n- paid\n"))
+    phone.append("topics/log.md", "- pill\n")
+    phone.run("resolve", "--send")
+    laptop.sync()
+    assert laptop.read("topics/people.md") == edited
+    assert only_note(laptop, "Edit to notes/people.md").body == "\n## Bob\n- paid\n"
+    assert only_note(laptop, "Edit to topics/log.md").body == "\n- pill\n"

@@ -171,3 +171,29 @@ def test_a_new_remote_with_a_history_of_its_own_is_joined(fleet, pair, set_by):
         laptop.git("remote", "set-url", "origin", new)
     fleet.settle(laptop, tablet)
     assert list(tablet.files()) == [LEAK, "notes/own.md", X]
+
+
+DEBTS = "## Ann\n- paid\n## Bob\n- paid\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda plain: plain.write("notes/debts.md", DEBTS.removesuffix("- paid\n")),
+        lambda plain: plain.delete("notes/tuesday.md"),
+    ],
+    ids=["line", "file"],
+)
+def test_an_equal_line_elsewhere_does_not_excuse_one_that_vanished(fleet, laptop, change):
+    for name, text in {"debts": DEBTS, "monday": "took pill\n", "tuesday": "took pill\n"}.items():
+        laptop.write(f"notes/{name}.md", text)
+    laptop.sync()
+    purge(fleet, change)
+    assert is_paused(laptop)
+
+
+def test_a_file_that_the_rewrite_moved_is_no_loss(fleet, pair):
+    laptop, _ = pair
+    purge(fleet, lambda plain: (plain.move(LEAK, "notes/new.md"), plain.append("notes/new.md", "more\n")))
+    laptop.sync()
+    assert list(laptop.files("notes/*")) == ["notes/new.md", X]

@@ -140,3 +140,9 @@ def test_init_offers_the_same_on_a_terminal_and_names_the_command_without_one(fl
 def test_text_that_only_looks_like_a_marker_stays():
     for text in (b"Title\n=======\n>>>>>>> quoted\n", b"<<<<<<< never closed\n=======\ntext\n"):
         assert without_markers(text, {b"text"}) == text
+
+
+def test_a_line_typed_between_gits_markers_stays_though_another_section_has_it():
+    top = b"## Ann\n- paid\n## Bob\n"
+    typed = top + b"<<<<<<< HEAD\n- tea\n=======\n- jazz\n- paid\n>>>>>>> theirs\n"
+    assert without_markers(typed, [top + b"- jazz\n"]) == top + b"- tea\n- paid\n"

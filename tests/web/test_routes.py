@@ -2,6 +2,8 @@ import shutil
 import time
 from datetime import datetime
 
+from dsh_memsync.search.entries import line_ids
+from dsh_memsync.store import notebook
 from tests.endpoint import fact, facts
 from tests.fleet import TRANSCRIPT, note, topic, turns, wait_for
 
@@ -271,3 +273,16 @@ def test_a_job_with_no_model_says_so(api, plain):
     api.post("distill")
     assert "No model" in wait_for(lambda: api.get("distill")["lastResult"])["error"]
     assert "No model" in api.get("state")["model"]["missing"]
+
+
+def test_equal_notebook_lines_from_different_times_are_changed_one_by_one(api, plain):
+    days = [f"2026-01-0{day}T08:00:00.000Z | - | took pill\n" for day in (1, 2, 3)]
+    plain.write("notebook.md", "".join(days))
+    *_, third = ids = list(line_ids(notebook.parse("".join(days))).values())
+    assert sorted(plain.search("pill")) == sorted(ids)
+    api.post("notebook", action="delete", id=ids[1])
+    api.post("notebook", 404, action="delete", id=ids[1])
+    assert plain.read("notebook.md") == days[0] + days[2]
+    typo = api.post("notebook", action="update", id=third, content="took pil")["id"]
+    api.post("notebook", action="update", id=typo, content="took pill")
+    assert plain.read("notebook.md").count("took pill\n") == 2

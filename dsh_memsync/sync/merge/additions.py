@@ -1,128 +1,136 @@
-"""Text that both sides added: all of it is kept, and what they both wrote appears once."""
+"""Text that both sides added at one point. All of it is kept in its place, and what both wrote there once."""
 
+import heapq
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Sequence
 
-from dsh_memsync.store.outline import atoms, has_words, heading_level, is_item
+from dsh_memsync.store.outline import has_words, is_item
+from dsh_memsync.store.places import Kind, Line, Outline
 
 # Two entries may each end in a paragraph such as "Done.", and each needs its own.
 _DISTINCTIVE_LENGTH = 40
 
 
-@dataclass
-class _Section:
-    level: int = 0
-    opening: list[str] = field(default_factory=list)
-    """The heading, and the blank lines before it."""
-    body: list[str] = field(default_factory=list)
-    children: dict[tuple[str, int], "_Section"] = field(default_factory=dict)
-
-
-def join(theirs: Sequence[str], ours: Sequence[str], *, in_code: bool = False) -> list[str]:
-    """Two runs added at one place, the remote's first. Each line stays under the heading that it had."""
-    if not theirs or not ours or theirs == ours:
-        return list(theirs or ours)
+def join(theirs: Sequence[str], ours: Sequence[str], *, in_code: bool = False) -> str:
+    """The remote's run is first, unless that would put our lines under its heading, date or label."""
+    shorter, longer = sorted((theirs, ours), key=len)
+    if longer[: len(shorter)] == shorter and (
+        not shorter or shorter == longer or any(map(has_words, shorter))
+    ):
+        return "".join(longer)
+    other, mine = Outline(theirs), Outline(ours)
+    for outer, inner in ((other, mine), (mine, other)):
+        if _holds(outer.root, inner.root):
+            return outer.render()
     if in_code:
-        return _longer_if_nested(theirs, ours) or [*theirs, *ours]
-    return list(_join_sections(_outline(theirs), _outline(ours)))
+        return "".join((*theirs, *ours))
+    other.end = mine.end or other.end
+    _take_in(other.root, mine.root, other.end)
+    return other.render()
 
 
-def _outline(lines: Sequence[str]) -> _Section:
-    path = [_Section()]
-    repeats: Counter[tuple[int, str]] = Counter()
-    for atom in atoms(lines):
-        level = heading_level(atom)
-        if not level:
-            path[-1].body.append(atom)
-            continue
-        section = _Section(level, [*_pop_blanks(path[-1].body), atom])
-        while path[-1].level >= level:
-            path.pop()
-        repeats[id(path[-1]), atom] += 1
-        path[-1].children[atom, repeats[id(path[-1]), atom]] = section
-        path.append(section)
-    return path[0]
-
-
-def _pop_blanks(lines: list[str]) -> list[str]:
-    count = sum(1 for _ in itertools.takewhile(lambda line: not line.strip(), reversed(lines)))
-    return [lines.pop() for _ in range(count)][::-1]
-
-
-def _join_sections(theirs: _Section, ours: _Section) -> Iterator[str]:
-    yield from theirs.opening or ours.opening
-    yield from _join_bodies(theirs.body, ours.body)
-    children = ours.children | theirs.children
-    # A deeper heading after a shallower one would become part of it.
-    for key in sorted({**theirs.children, **ours.children}, key=lambda key: -children[key].level):
-        yield from _join_sections(theirs.children.get(key, _Section()), ours.children.get(key, _Section()))
-
-
-def _join_bodies(theirs: list[str], ours: list[str]) -> list[str]:
-    if not theirs or not ours or theirs == ours:
-        return theirs or ours
-    if longer := _longer_if_nested(theirs, ours):
-        return longer
-    shared = sum(
-        1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(theirs, ours, strict=False))
+def _holds(outer: Line, inner: Line) -> bool:
+    """Whether all that is under `inner` is under `outer` too, in one run and in the same place."""
+    lines, run = list(outer.below()), [line.text for line in inner.below()]
+    first = next((at for at, text in enumerate(run) if has_words(text)), None)
+    if first is None or len(run) > len(lines):
+        return False
+    whole, wanted = ("\0" + "\0".join(texts) + "\0" for texts in ([line.text for line in lines], run))
+    starts = itertools.accumulate((len(line.text) + 1 for line in lines), initial=0)
+    return any(
+        outer in (line.parent, line.holder) and whole.startswith(wanted, start)
+        for start, line in zip(starts, lines[first:], strict=False)
     )
-    while shared and not has_words(ours[shared - 1]):
-        shared -= 1
-    rest = _without_paragraphs_of(theirs, ours[shared:])
-    first = next((at for at, atom in enumerate(rest) if atom.strip()), None)
-    last = next((atom for atom in reversed(theirs) if atom.strip()), "")
-    if first is not None and is_item(rest[first]) and is_item(last):
-        # The two lists become one.
-        head = list(theirs)
-        blanks = _pop_blanks(head)
-        return [*head, *rest[first:], *(blanks if rest[-1].strip() else [])]
-    return [*theirs, *rest]
 
 
-def _longer_if_nested(one: Sequence[str], other: Sequence[str]) -> list[str]:
-    """The run that holds the whole of the other, if one does."""
-    shorter, longer = sorted((one, other), key=len)
-    inside = "\0" + "\0".join(shorter) + "\0" in "\0" + "\0".join(longer) + "\0"
-    return list(longer) if inside and any(map(has_words, shorter)) else []
+def _take_in(theirs: Line, ours: Line, gap: str = "") -> None:
+    """Puts what is under `ours` under `theirs`. `gap` parts the two runs."""
+    if _holds(theirs, ours):
+        return
+    if _holds(ours, theirs):
+        theirs.children = ours.children
+        return
+    shared = _shared_start(theirs.children, ours.children)
+    other, mine = theirs.children[shared:], ours.children[shared:]
+    known = dict(_keyed(other))
+    twins = dict(zip(ours.children[:shared], theirs.children, strict=False))
+    twins |= {line: known[key] for key, line in _keyed(mine) if key in known and _are_one(line, known[key])}
+    for line, twin in twins.items():
+        _take_in(twin, line)
+    own = [line for line in mine if line not in twins]
+    theirs.children[shared:] = _arranged(other, own)
+    added = set(own)
+    for before, line in itertools.pairwise(theirs.children):
+        if (before in added) != (line in added):
+            is_one_list = (
+                before.kind is line.kind is Kind.ITEM and is_item(before.text) and is_item(line.text)
+            )
+            line.gap = "" if is_one_list else line.gap or gap
 
 
-def _paragraphs(lines: Sequence[str]) -> list[tuple[str, ...]]:
-    return [tuple(run) for _, run in itertools.groupby(lines, key=lambda line: bool(line.strip()))]
+def _shared_start(theirs: Sequence[Line], ours: Sequence[Line]) -> int:
+    count = sum(1 for _ in itertools.takewhile(lambda pair: _are_one(*pair), zip(theirs, ours, strict=False)))
+    while count and not has_words(ours[count - 1].text):
+        count -= 1
+    return count
 
 
-def _without_paragraphs_of(theirs: Sequence[str], ours: Sequence[str]) -> list[str]:
-    known = {run for run in _paragraphs(theirs) if sum(map(len, run)) >= _DISTINCTIVE_LENGTH}
-    kept: list[str] = []
-    for run in _paragraphs(ours):
-        if run in known:
-            _pop_blanks(kept)
+def _arranged(theirs: Sequence[Line], ours: Sequence[Line]) -> list[Line]:
+    """The items of both, then each side's text in one piece, then the sections of both."""
+    sides = [_ranked(theirs), _ranked(ours)]
+    other, mine = ([rank for rank, _ in side if Kind.ITEM < rank[0] < Kind.HEADING] for side in sides)
+    is_ours_first = bool(other and mine) and max(other) > mine[0] and max(mine) <= other[0]
+    for side, turn in zip(sides, (is_ours_first, not is_ours_first), strict=True):
+        side[:] = [((Kind.PROSE, turn) if Kind.ITEM < r[0] < Kind.HEADING else r, line) for r, line in side]
+    return [line for _, line in heapq.merge(*sides, key=lambda pair: pair[0])]
+
+
+def _ranked(lines: Sequence[Line]) -> list[tuple[tuple[Kind, int], Line]]:
+    """A rule stays with the line after it."""
+    ranked: list[tuple[tuple[Kind, int], Line]] = []
+    for line in reversed(lines):
+        rank = (Kind.PROSE, 0) if line.kind is Kind.TITLE else line.rank
+        ranked.append((ranked[-1][0] if ranked and not has_words(line.text) else rank, line))
+    return ranked[::-1]
+
+
+def _are_one(one: Line, other: Line) -> bool:
+    """Two items with different lines under them are two things of one name."""
+    if one.text != other.text:
+        return False
+    is_open = one.kind is not Kind.ITEM or not one.children or not other.children
+    return is_open or _holds(one, other) or _holds(other, one)
+
+
+def _keyed(lines: Sequence[Line]) -> Iterator[tuple[Hashable, Line]]:
+    """The lines that mean the same wherever they are among `lines`. Prose may say whom the rest is about."""
+    repeats: Counter[Hashable] = Counter()
+    after_prose = after_few_words = False
+    for paragraph in _paragraphs(lines):
+        text = "".join(line.text for line in paragraph)
+        for line in paragraph:
+            if line.kind is Kind.PROSE or (line.kind is Kind.TITLE and not line.children):
+                after_prose = True
+                after_few_words = after_few_words or len(text) < _DISTINCTIVE_LENGTH
+                stands_alone = not after_few_words
+            elif line.kind is Kind.ITEM:
+                stands_alone = is_item(line.text.lstrip()) or (
+                    len(line.span) > 1 and len(text) >= _DISTINCTIVE_LENGTH
+                )
+            else:
+                stands_alone = line.kind is Kind.HEADING or not after_prose
+            if stands_alone:
+                repeats[text] += 1
+                yield (text, repeats[text]), line
+
+
+def _paragraphs(lines: Sequence[Line]) -> list[list[Line]]:
+    """Any line that is not prose is one by itself."""
+    found: list[list[Line]] = []
+    for line in lines:
+        if found and not line.gap and line.kind is found[-1][-1].kind is Kind.PROSE:
+            found[-1].append(line)
         else:
-            kept += run
-    return kept
-
-
-def without_doubled_items(merged: Sequence[str], ours: Sequence[str], theirs: Sequence[str]) -> str:
-    """Drops the second copy of an item that both sides put in the same list, wherever in it."""
-    in_ours, in_theirs = Counter(_in_context(ours)), Counter(_in_context(theirs))
-    seen: Counter[tuple[str, str, str]] = Counter()
-    kept = []
-    for key in _in_context(merged):
-        seen[key] += 1
-        counts = in_ours[key], in_theirs[key]
-        if not (is_item(key[-1]) and all(counts) and seen[key] > max(counts)):
-            kept.append(key[-1])
-    return "".join(kept)
-
-
-def _in_context(lines: Sequence[str]) -> Iterator[tuple[str, str, str]]:
-    """Each atom, after its headings and the line such as "Monday:" that introduces its list."""
-    headings, place, label = [""] * 7, "", ""
-    for atom in atoms(lines):
-        if level := heading_level(atom):
-            headings[level:] = [atom] + [""] * (6 - level)
-            place, label = "".join(headings), ""
-        elif not is_item(atom) and atom.rstrip().endswith((":", "：", "**")):
-            label = atom
-        yield place, label, atom
+            found.append([line])
+    return found

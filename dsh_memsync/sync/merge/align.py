@@ -3,11 +3,12 @@
 import bisect
 import difflib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dsh_memsync.store.conflicts import arms_of
 from dsh_memsync.store.header import split_lines
+from dsh_memsync.store.places import Line, Outline, Place
 
 # Comparing every line with every other is quadratic, so it is done only up to this many pairs.
 _MOST_PAIRS = 10_000
@@ -21,16 +22,38 @@ class Revision:
     """The new lines before each base line, and last those at the end."""
 
 
-def revision(base: Sequence[str], side: Sequence[str]) -> Revision:
-    result = Revision([[] for _ in base], [[] for _ in range(len(base) + 1)])
+def revision(base: Outline, side: Outline) -> Revision:
+    before, after = base.source, side.source
+    result = Revision([[] for _ in before], [[] for _ in range(len(before) + 1)])
+    starts = {line.span.start: line for line in side.lines}
     old = new = 0
-    for next_old, next_new in [*matches(base, side), (len(base), len(side))]:
+    for next_old, next_new in [*placed_matches(base, side), (len(before), len(after))]:
         if next_new > new:
-            _explain_hunk(result, old, base[old:next_old], side[new:next_new])
-        if next_old < len(base):
-            result.became[next_old].append(base[next_old])
+            hunk = before[old:next_old], after[new:next_new]
+            _explain_hunk(result, old, *hunk, _in_place(_pairs(*hunk), hunk[0], starts, new))
+        if next_old < len(before):
+            result.became[next_old].append(before[next_old])
         old, new = next_old + 1, next_new + 1
     return result
+
+
+def placed_matches(a: Outline, b: Outline) -> list[tuple[int, int]]:
+    """Equal lines in the same place go together first. Then the rest do, since a heading can be reworded."""
+    numbers: dict[Place, int] = {}
+    placed = (
+        [
+            f"{numbers.setdefault(place, len(numbers))} {line}"
+            for place, line in zip(side.places(), side.source, strict=True)
+        ]
+        for side in (a, b)
+    )
+    sure = matches(*placed)
+    found, i, j = list(sure), 0, 0
+    for x, y in [*sure, (len(a.source), len(b.source))]:
+        if x > i and y > j:
+            found += [(i + p, j + q) for p, q in matches(a.source[i:x], b.source[j:y])]
+        i, j = x + 1, y + 1
+    return sorted(found)
 
 
 def matches(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int]]:
@@ -85,10 +108,23 @@ def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return chain[::-1]
 
 
-def _explain_hunk(result: Revision, start: int, old: Sequence[str], new: Sequence[str]) -> None:
+def _in_place(
+    pairs: Iterable[tuple[int, int]], old: Sequence[str], lines: Mapping[int, Line], start: int
+) -> list[tuple[int, int]]:
+    """A line under a new heading, date or label is new too, and no edit. The hunk begins at `start`."""
+    kept: dict[int, int] = {}
+    for x, y in pairs:
+        above = [line.span.start - start for line in lines[start + y].above] if start + y in lines else []
+        if arms_of(old[x]) or all(at < 0 or at in kept for at in above):
+            kept[y] = x
+    return [(x, y) for y, x in kept.items()]
+
+
+def _explain_hunk(
+    result: Revision, start: int, old: Sequence[str], new: Sequence[str], pairs: Sequence[tuple[int, int]]
+) -> None:
     """Tells the edited lines of a hunk from those that were added next to them."""
     done = 0
-    pairs = list(_pairs(old, new))
     for number, (x, y) in enumerate(pairs):
         first, end = y, y + 1
         if not arms_of(new[y]):

@@ -1,11 +1,14 @@
 """Merges the body of a Markdown file, line by line. Every line here ends in LF."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 from dsh_memsync.store.conflicts import Arm, arms_of, marker_of, render, split_units
-from dsh_memsync.store.outline import fence_after
-from dsh_memsync.sync.merge.additions import join, without_doubled_items
+from dsh_memsync.store.header import split_lines
+from dsh_memsync.store.outline import fence_after, is_item
+from dsh_memsync.store.places import Kind, Line, Outline
+from dsh_memsync.sync.merge.additions import join
 from dsh_memsync.sync.merge.align import revision
 
 
@@ -25,16 +28,50 @@ class _Dispute:
     theirs: list[str]
 
 
+class _Side:
+    """What one side did to the base."""
+
+    def __init__(self, base: Outline, units: list[str]) -> None:
+        self.base, self.outline = base, Outline(units)
+        changes = revision(base, self.outline)
+        self.became = changes.became
+        self.added: list[list[int]] = []
+        """Before each base line, and at the end: the new lines, by their numbers in this side."""
+        self.origins: dict[int, int] = {}
+        """For each line that is a base line or an edit of one, that line."""
+        count = 0
+        for at, (added, became) in enumerate(zip(changes.added, [*changes.became, []], strict=True)):
+            self.added.append(list(range(count, count := count + len(added))))
+            self.origins |= dict.fromkeys(range(count, count := count + len(became)), at)
+        self.left_out: set[int] = set()
+
+    def run(self, at: int) -> list[str]:
+        return [self.outline.source[number] for number in self.added[at] if number not in self.left_out]
+
+    def written(self) -> Iterator[Line]:
+        """The lines that it added or edited."""
+        for line in self.outline.lines:
+            origin = self.origins.get(line.span.start)
+            if origin is None or self.became[origin] != [self.base.source[origin]]:
+                yield line
+
+
 def merge_lines(base: str, ours: str, theirs: str, sides: Callable[[], Sides]) -> str:
     """`sides` is called only if a block is needed."""
     if base in (ours, theirs) or ours == theirs:
         return theirs if ours == base else ours
-    units = [split_units(text) for text in (base, ours, theirs)]
-    merged = [
+    return "".join(
         piece if isinstance(piece, str) else two_versions("".join(piece.ours), "".join(piece.theirs), sides())
-        for piece in _pieces(units[0], units[1], units[2], sides)
-    ]
-    return without_doubled_items(split_units("".join(merged)), units[1], units[2])
+        for piece in _pieces(split_units(base), split_units(ours), split_units(theirs), sides)
+    )
+
+
+def merge_without_blocks(base: str, ours: str, theirs: str) -> str:
+    """A line that both sides changed is there in both forms."""
+    pieces = _pieces(split_lines(base), split_lines(ours), split_lines(theirs), lambda: Sides("", ""))
+    return "".join(
+        piece if isinstance(piece, str) else "".join(piece.theirs + piece.ours) for piece in pieces
+    )
 
 
 def two_versions(ours: str, theirs: str, sides: Sides) -> str:
@@ -44,11 +81,17 @@ def two_versions(ours: str, theirs: str, sides: Sides) -> str:
 def _pieces(
     base: list[str], ours: list[str], theirs: list[str], sides: Callable[[], Sides]
 ) -> list[str | _Dispute]:
-    by_us, by_them = revision(base, ours), revision(base, theirs)
+    outline = Outline(base)
+    by_us, by_them = _Side(outline, ours), _Side(outline, theirs)
+    _leave_out_doubled_items(by_us, by_them)
+    for side, needed in ((by_them, _still_needed(by_us, by_them)), (by_us, _still_needed(by_them, by_us))):
+        for at in needed:
+            side.became[at] = [base[at]]
     pieces: list[str | _Dispute] = []
     fence = ""
     for at, line in enumerate(base):
-        pieces += join(by_them.added[at], by_us.added[at], in_code=bool(fence))
+        if added := join(by_them.run(at), by_us.run(at), in_code=bool(fence)):
+            pieces.append(added)
         fence = fence_after(line, fence)
         mine, other = by_us.became[at], by_them.became[at]
         if [line] in (mine, other) or mine == other:
@@ -63,7 +106,77 @@ def _pieces(
             pieces[-1].theirs += other
         else:
             pieces.append(_Dispute(mine, other))
-    return pieces + list(join(by_them.added[-1], by_us.added[-1], in_code=bool(fence)))
+    return [*pieces, join(by_them.run(-1), by_us.run(-1), in_code=bool(fence))]
+
+
+def _leave_out_doubled_items(ours: _Side, theirs: _Side) -> None:
+    """An item that both sides added to one list, at different points of it, stays at the first."""
+    mine, other = _new_items(ours), _new_items(theirs)
+    for key in mine.keys() & other.keys():
+        # Those at the same point are joined there.
+        unmet = (
+            [(at, line) for at, lines in own.items() for line in lines[len(rest.get(at, ())) :]]
+            for own, rest in ((mine[key], other[key]), (other[key], mine[key]))
+        )
+        for (our_point, our), (their_point, their) in zip(*unmet, strict=False):
+            copies = [(our_point, ours, our), (their_point, theirs, their)]
+            if added := [copy for copy in copies if copy[2].span.start not in copy[1].origins]:
+                _, side, line = max(added, key=lambda copy: copy[0])
+                side.left_out.update(_numbers(line))
+
+
+def _numbers(line: Line) -> range:
+    """Of the line and all that is under it."""
+    return range(line.span.start, [line, *line.below()][-1].span.stop)
+
+
+def _new_items(side: _Side) -> dict[Hashable, dict[float, list[Line]]]:
+    """By their list and their text, then by their point in the base. A list is told by the line above it."""
+    points: dict[int, float] = {number: at - 0.5 for at, run in enumerate(side.added) for number in run}
+    found: dict[Hashable, dict[float, list[Line]]] = defaultdict(lambda: defaultdict(list))
+    for line in side.written():
+        holder = side.origins.get(line.parent.span.start) if line.parent and line.parent.text else -1
+        is_whole = all(number in points for number in _numbers(line)[1:])
+        if holder is not None and is_whole and is_item(line.text.lstrip()):
+            point = points[line.span.start] if line.span.start in points else side.origins[line.span.start]
+            found[holder, line.render().removeprefix(line.gap)][point].append(line)
+    return found
+
+
+def _still_needed(writer: _Side, deleter: _Side) -> set[int]:
+    """What must stay of a section, entry or item that one side deleted whole and the other wrote in.
+
+    New text keeps the lines above it. A reworded heading or date keeps those under it, which now say
+    something else.
+    """
+    lines = {line.span.start: line for line in writer.base.lines}
+    gone = {
+        at
+        for at, line in lines.items()
+        if not deleter.became[at] and not any(deleter.became[one.span.start] for one in line.below())
+        if line.kind not in (Kind.PROSE, Kind.TITLE) or any(not one.is_run_on for one in line.below())
+    }
+    needed: set[int] = set()
+    for line in writer.written() if gone else ():
+        above = (writer.origins.get(one.span.start) for one in line.above)
+        needed.update(at for at in above if at is not None and at in gone)
+        if (at := writer.origins.get(line.span.start)) in gone and at is not None:
+            needed.update(number for one in lines[at].below() for number in one.span)
+    return {at for at in needed | _rehomed(writer) if not deleter.became[at]}
+
+
+def _rehomed(side: _Side) -> set[int]:
+    """The base lines that are now in a new entry beside their own. They may as well be that entry's own."""
+    before = {line.span.start: line.holder for line in side.base.lines}
+    return {
+        origin + step
+        for line in side.outline.lines
+        if (origin := side.origins.get(line.span.start)) is not None and (old := before.get(origin))
+        if line.holder and line.holder.span.start not in side.origins and line.holder.rank == old.rank
+        if line.holder.text and old.text
+        for step in range(len(line.span))
+        if side.origins.get(line.span.start + step) == origin + step
+    }
 
 
 def _merge_blocks(base: str, ours: list[str], theirs: list[str], sides: Sides) -> str:

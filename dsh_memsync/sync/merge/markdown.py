@@ -2,13 +2,14 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from dsh_memsync.store import header
 from dsh_memsync.store.conflicts import marker_of
 from dsh_memsync.store.notebook import parse_line
 from dsh_memsync.sync.merge.headers import merge_fields
-from dsh_memsync.sync.merge.lines import Sides, merge_lines, two_versions
+from dsh_memsync.sync.merge.lines import Sides, merge_lines, merge_without_blocks, two_versions
 
 
 def merge_markdown(base: str | None, ours: str, theirs: str, sides: Callable[[], Sides]) -> str:
@@ -59,17 +60,17 @@ def _header_block(ours: str, theirs: str, sides: Callable[[], Sides]) -> str:
 
 
 def _merge_notebook_lines(base: str, ours: str, theirs: str) -> str:
-    before, mine, other = (header.split_lines(text) for text in (base, ours, theirs))
-    removed = set(before) - (set(mine) & set(other))
-    seen = set()
-    timed = []
-    for lines in (other, mine):
-        time = ""
-        for text in lines:
-            line = parse_line(text)
-            time = line.time or time  # a line typed by hand stays after the one that it followed
-            is_new = line.key not in seen if text.strip() else lines is other
-            if is_new and text not in removed:
-                seen.add(line.key)
-                timed.append((time, text))
+    """A line's time is its place, wherever it stands. Lines typed without one merge as in any text."""
+    before, mine, other = (
+        Counter(map(parse_line, header.split_lines(text))) for text in (base, ours, theirs)
+    )
+    room = (mine & other & before) + ((mine - before) | (other - before))
+    timed, order = [], ("", False)
+    for text in header.split_lines(merge_without_blocks(base, ours, theirs)):
+        line = parse_line(text)
+        room[line] -= 1
+        if not line.time or room[line] >= 0:
+            # A line typed by hand stays after the one that it followed.
+            order = (line.time, not other[line]) if line.time else order
+            timed.append((order, text))
     return "".join(text for _, text in sorted(timed, key=lambda pair: pair[0]))

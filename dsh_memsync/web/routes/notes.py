@@ -7,9 +7,9 @@ from dsh_memsync.agent.tools import call_tool
 from dsh_memsync.agent.tools.revising import locate
 from dsh_memsync.agent.tools.tool import NAME, TAGS, TEXT, TITLE, filled, one_of
 from dsh_memsync.errors import NotFoundError, UsageError
-from dsh_memsync.search.entries import Kind, id_of, kind_of, line_id
+from dsh_memsync.search.entries import Kind, id_of, kind_of, line_ids
 from dsh_memsync.store import conflicts, header, notebook, notes, topics
-from dsh_memsync.store.dates import local_now
+from dsh_memsync.store.dates import format_date, local_now
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import numbered, slug
 from dsh_memsync.store.scope import NOTEBOOK
@@ -87,21 +87,31 @@ def _topic(site: Site, name: str, type: str = "note", description: str = "", bod
 
 def _notebook(site: Site, action: str, id: str = "", content: str = "", tag: str = "") -> Json:
     """Changes one line: `id`. An updated line moves to the end, and is added even if the old one has gone."""
-    access, new = site.access, ""
     if action != "add":
         needed("id", id)
-    with write_lock(access.folder):
-        if action != "delete":
-            call_tool(access, "note_add", {"content": content, "tag": tag})
-            new = line_id(notebook.new_line(content, tag, ""))
-        lines = notebook.parse(read_text(access.folder, NOTEBOOK) or "")
-        old = {n: line for n, line in lines.items() if action != "add" and line_id(line) == id != new}
-        if action == "delete" and not old:
-            raise NotFoundError("That line is no longer in the notebook.")
-        for number in reversed(old):
-            access.shown_lines[number] = old[number]
-            call_tool(access, "note_delete", {"index": number})
-    return {"id": new or id}
+    with write_lock(site.folder):
+        lines = _notebook_lines(site)
+        names = (*line_ids(lines).items(), *line_ids(lines, in_full=True).items())
+        number = next((number for number, name in names if name == id and action != "add"), None)
+        if action == "delete":
+            if number is None:
+                raise NotFoundError("That line is no longer in the notebook.")
+            site.access.shown_lines[number] = lines[number]
+            call_tool(site.access, "note_delete", {"index": number})
+            return {"id": id}
+        if number is None:
+            number = call_tool(site.access, "note_add", {"content": content, "tag": tag}).data["line"]
+        elif (new := notebook.new_line(content, tag, format_date(local_now()))).key != lines[number].key:
+            # Not through note_add, which would skip it if a line from another time now reads the same.
+            with editing(site.folder, TOOL) as edit:
+                text = notebook.with_lines(notebook.without_line(edit.require(NOTEBOOK), number), [new])
+                edit.write(NOTEBOOK, text)
+            number = len(header.file_lines(text))
+        return {"id": line_ids(_notebook_lines(site))[number]}
+
+
+def _notebook_lines(site: Site) -> dict[int, notebook.Line]:
+    return notebook.parse(read_text(site.folder, NOTEBOOK) or "")
 
 
 _TYPE = one_of(*topics.TYPES)

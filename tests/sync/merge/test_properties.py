@@ -1,5 +1,6 @@
 import itertools
 import re
+from collections import Counter
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -98,11 +99,87 @@ def test_line_ends_and_a_bom_do_not_change_the_result(versions):
 
 
 @given(histories())
-def test_the_notebook_keeps_added_lines_once_and_has_no_block(versions):
-    base, ours, theirs = (text(dict.fromkeys(line.strip() for line in v.splitlines())) for v in versions)
-    merged = merge_notebook(base, ours, theirs)
-    assert words(merged) == (words(ours) & words(theirs)) | ((words(ours) | words(theirs)) - words(base))
-    assert len([line for line in merged.splitlines() if line]) == len(words(merged))
+def test_lines_typed_into_the_notebook_are_kept_and_make_no_block(versions):
+    merged = merge_notebook(*versions)
+    assert_sound(*versions, merged)
+    assert "conflict" not in merged
+
+
+TIMED = st.lists(
+    st.builds("2026-01-0{}T00:00:00Z | - | {}".format, st.integers(1, 3), st.sampled_from(["pill", "gym"])),
+    unique=True,
+)
+
+
+@given(TIMED, TIMED, TIMED)
+def test_the_notebook_counts_each_line_with_its_time(base, ours, theirs):
+    merged = merge_notebook(*map(text, (base, ours, theirs))).splitlines()
+    assert Counter(merged) == Counter({*ours} & {*theirs} | {*ours, *theirs} - {*base})
+
+
+# The oracle for places: a log is a list of entries, and it knows them without the product's parser.
+OPENINGS = [
+    "## Day {}",
+    "2026-12-{:02}",
+    "Person {}:",
+    "**Trip {}**",
+    "12月{}日",
+    "Visit no {}",
+    "- Thing {}",
+]
+FACTS = st.lists(st.sampled_from(["paid", "took pill", "吃药了", "called"]), unique=True, min_size=1)
+ENTRIES = st.dictionaries(st.integers(1, 6), FACTS, max_size=4)
+
+
+def written(entries, opening, gap):
+    indent = "  " * opening.startswith("-")
+    return "# Log\n" + "".join(
+        gap + text([opening.format(number), *(f"{indent}- {fact}" for fact in facts)])
+        for number, facts in entries.items()
+    )
+
+
+def counted(log):
+    found, entry = Counter(), None
+    for line in log.splitlines():
+        if number := re.search(r"(\d+)\D*$", line):
+            entry = int(number[1])
+        elif line.strip().startswith("- "):
+            found[entry, line.strip()[2:]] += 1
+    return found
+
+
+@st.composite
+def kept_up(draw, base, first):
+    """Facts and whole entries are added or deleted, and new entries go to the end.
+
+    The last entry stays as it is, since no merge could tell its deletion and a new entry from a new name.
+    """
+    entries = {}
+    for number, facts in base.items():
+        action = draw(st.sampled_from(["keep", "keep", "add", "add", "cut", "delete"]))
+        if number == list(base)[-1]:
+            entries[number] = facts
+        elif action != "delete":
+            entries[number] = facts = facts[action == "cut" :]
+            for fact in draw(FACTS) if action == "add" else ():
+                if fact not in facts:
+                    facts.insert(draw(st.integers(0, len(facts))), fact)
+    return entries | {first + number: facts for number, facts in draw(ENTRIES).items()}
+
+
+@settings(max_examples=200)
+@given(ENTRIES, st.sampled_from(OPENINGS), st.sampled_from(["", "\n"]), st.data())
+def test_each_fact_is_counted_with_the_entry_that_it_is_in(entries, opening, gap, data):
+    sides = [data.draw(kept_up(entries, 10)) for _ in "ot"]
+    versions = [written(one, opening, gap) for one in (entries, *sides)]
+    base, ours, theirs = map(counted, versions)
+    merged = merge(*versions)
+    found = counted(merged)
+    assert (ours & theirs) | ((ours | theirs) - base) <= found
+    assert found.keys() <= (ours | theirs).keys()
+    # Two items of one name with different lines under them are kept apart, each whole.
+    assert opening.startswith("-") or max(found.values(), default=1) == 1
 
 
 HEADERS = st.dictionaries(st.sampled_from(["title", "mood", "标签"]), st.sampled_from(["x", "y: z", "[w]"]))

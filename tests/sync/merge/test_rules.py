@@ -149,7 +149,7 @@ def test_a_displaced_header_value_goes_in_a_block_and_can_be_chosen():
     assert settle(merged, "both") == note("theirs", "title: ours\ntext")
 
 
-def test_the_notebook_is_a_set_of_lines_in_time_order():
+def test_the_notebook_keeps_each_line_at_its_time():
     def lines(*entries):
         return {"notebook.md": "".join(f"2026-01-0{entry}\n" for entry in entries)}
 
@@ -167,7 +167,112 @@ def test_the_notebook_is_a_set_of_lines_in_time_order():
         "3T00:00:00Z | a | early",
         "4T00:00:00Z | a | same",
         "5T00:00:00Z | b | same",
+        "6T00:00:00Z | a | same",
     )
+
+
+def test_the_notebook_keeps_repeats_that_nobody_touched_and_typed_lines_under_their_headings():
+    pills = "".join(f"2026-01-0{day}T00:00:00Z | - | took pill\n" for day in (1, 2))
+    base, late = f"## Ann\n- paid\n## Bob\n{pills}", "2026-01-03T00:00:00Z | - | late\n"
+    ours = base.replace("Bob\n", "Bob\n- paid\n")
+    assert files(*({"notebook.md": text} for text in (base, ours, base + late))) == {
+        "notebook.md": ours + late
+    }
+
+
+PILL, PAID = "- took pill\n", "- paid\n"
+LONG = "The invoice was sent, and it has been paid in full.\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("2026-12-01\n", "2026-12-02\n"),
+        ("12月1日\n", "12月2日\n"),
+        ("- Monday\n", "- Tuesday\n"),
+        ("Ann\n", "Bob\n"),
+        ("**Ann**\n\n", "**Bob**\n\n"),
+        ("Ann\n2026-12-01\n", "Bob\n2026-12-01\n"),
+        ("Ann:\nMonday\n", "Bob:\nMonday\n"),
+        ("Monday\nAnn:\n", "Tuesday\nAnn:\n"),
+        ("I met Ann.\n\nTo do:\n", "I met Bob.\n\nTo do:\n"),
+        ("## Ann\n### Health\n", "## Bob\n### Health\n"),
+    ],
+)
+@pytest.mark.parametrize("line", [PILL, "took pill\n", f"\n{LONG}"])
+def test_equal_lines_under_different_lines_both_stay(first, second, line):
+    ours, theirs = f"\n{second}{line}", f"\n{first}{line}"
+    merged = merge("# Log\n", f"# Log\n{ours}", f"# Log\n{theirs}")
+    assert merged == f"# Log\n{theirs}{ours}"
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs", "merged"),
+    [
+        pytest.param("", PAID, f"Bob:\n{PAID}", f"{PAID}Bob:\n{PAID}", id="a run inside the other's label"),
+        pytest.param("", f"## Bob\n{PAID}", PAID, f"{PAID}## Bob\n{PAID}", id="inside the other's section"),
+        pytest.param("a\n", "a\nq\n", "a\np\nq\nr\n", "a\np\nq\nr\n", id="a run inside the other's"),
+        pytest.param("", f"Mon:\n- o\n{PILL}", f"Mon:\n{PILL}- t\n", f"Mon:\n{PILL}- t\n- o\n", id="one day"),
+        pytest.param(
+            "- Ann\n",
+            f"- Ann\n  {PAID}",
+            f"- Ann\n- Bob\n  {PAID}",
+            f"- Ann\n  {PAID}- Bob\n  {PAID}",
+            id="under two items",
+        ),
+        pytest.param(
+            "Mon:\n- a\nMon:\n- b\n",
+            f"Mon:\n- a\n{PILL}Mon:\n- b\n",
+            f"Mon:\n- a\nMon:\n- b\n{PILL}",
+            f"Mon:\n- a\n{PILL}Mon:\n- b\n{PILL}",
+            id="two lists of one name",
+        ),
+        pytest.param(
+            f"{PILL}- a\n",
+            f"{PILL}- a\n- b\n{PILL}",
+            f"{PILL}- A\n",
+            f"{PILL}- A\n- b\n{PILL}",
+            id="a repeat in one list",
+        ),
+        pytest.param(
+            "- a\n- b\n", "- ok\n- b\n", "- a\n- ok\n", "- ok\n- ok\n", id="two edits that read alike"
+        ),
+        pytest.param(
+            f"x\n\nMon\n{PILL}",
+            f"y\n\nMon\n{PILL}Tue\n{PILL}",
+            "x\n\nMon\n- forgot\n",
+            f"y\n\nMon\n- forgot\nTue\n{PILL}",
+            id="an edit stays on its day",
+        ),
+        pytest.param(
+            "- todo\n", f"Tue\n{PILL}", f"Mon\n{PILL}", f"Mon\n{PILL}Tue\n{PILL}", id="in place of one line"
+        ),
+        pytest.param(
+            "## Ann\n- a\n## Bob\n- b\n",
+            f"## Ann\n- a\n## Bob\n- b\n{PAID}",
+            "## Ann\n- a\n",
+            f"## Ann\n- a\n## Bob\n{PAID}",
+            id="added to a deleted section",
+        ),
+        pytest.param(
+            f"x\n\nMon\n{PILL}", f"x\n\nTue\n{PILL}", "x\n\n", f"x\n\nTue\n{PILL}", id="another day"
+        ),
+        pytest.param(
+            f"Mon\n{PILL}", f"Mon\nTue\n{PILL}", "Mon\n", f"Mon\nTue\n{PILL}", id="now under a new day"
+        ),
+        pytest.param("- a\n- b\n", "## New\n- a\n- b\n", "- a\n", "## New\n- a\n", id="a heading on top"),
+        pytest.param("## A\n- a\n- b\n", "## B\n- a\n- b\n", "## A\n- a\n", "## B\n- a\n", id="new heading"),
+        pytest.param(
+            "",
+            f"\n---\n\nTue\n{PILL}",
+            f"\n***\n\nMon\n{PILL}",
+            f"\n***\n\nMon\n{PILL}\n---\n\nTue\n{PILL}",
+            id="entries after rules",
+        ),
+    ],
+)
+def test_a_line_keeps_its_place_and_is_folded_only_there(base, ours, theirs, merged):
+    assert merge(base, ours, theirs) == merged
 
 
 def test_a_note_in_both_places_is_two_files():
