@@ -2,25 +2,33 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from dsh_memsync.config import Config
+from dsh_memsync.curation.survival import lost_lines
 from dsh_memsync.errors import name_some
 from dsh_memsync.search.query import words_and_pairs
+from dsh_memsync.spelling import count
 from dsh_memsync.store import conflicts, header
 from dsh_memsync.store.budget import without_marked
 from dsh_memsync.store.links import links_in
 from dsh_memsync.store.masking import masked
 from dsh_memsync.store.notes import clean_body
 from dsh_memsync.store.outline import heading_level, leaves_fence_open
+from dsh_memsync.store.places import Line, Outline
+from dsh_memsync.store.sections import with_new_lines
 
 # A smaller gain is not worth the risk in a rewrite.
 _MOST_SHARE = 0.95
 _MARKER = re.compile(r"【[^【】\r\n]{1,20}】")
 
 
-def rewritten(old: str, answer: str) -> str:
-    """The answer's body, under the file's own header and with its line ends."""
-    return header.parse(old).with_body(clean_body(header.parse(answer).body)).render()
+@dataclass(frozen=True)
+class Judged:
+    text: str | None
+    """The answer's body, under the file's own header and with its line ends. None if it is refused."""
+    remark: str = ""
+    """Ends the sentence "The model's version"."""
 
 
 def why_not_sent(config: Config, text: str) -> str | None:
@@ -31,9 +39,28 @@ def why_not_sent(config: Config, text: str) -> str | None:
     return "it holds what looks like a secret" if masked(config, text) != text else None
 
 
-def why_refused(config: Config, old: str, answer: str) -> str | None:
-    """Ends the sentence "The model's version"."""
-    return next(_faults(config, header.parse(old), header.parse(answer)), None)
+def judge(config: Config, old: str, answer: str) -> Judged:
+    """A line whose fact the answer leaves out is put back in its place."""
+    before, after = header.parse(old), header.parse(answer)
+    if why := next(_faults(config, before, after), None):
+        return Judged(None, why)
+    outline, body, remark = Outline.of(clean_body(before.body) + "\n"), clean_body(after.body), ""
+    markers, subject = _markers(config, before.body), before.value("name")
+
+    def lost_from(text: str) -> list[Line]:
+        return lost_lines(outline, Outline.of(text), markers, subject)
+
+    if lost := lost_from(body):
+        missing = outline.excerpt(one for line in lost for one in (*line.ancestors, line))
+        body = clean_body(with_new_lines(body, missing, at_end=False))
+        remark = f'leaves out {count(len(lost), "line")}, such as "{header.shorten(lost[0].said, 60)}"'
+        if lost_from(body) or any(_faults(config, before, replace(after, body=body))):
+            return Judged(None, remark)
+    return Judged(before.with_body(body).render(), remark)
+
+
+def _markers(config: Config, text: str) -> list[str]:
+    return list(dict.fromkeys([*_MARKER.findall(text), *config.core_exclude]))
 
 
 def _keys(document: header.Document) -> dict[str, str]:
@@ -54,7 +81,7 @@ def _faults(config: Config, old: header.Document, new: header.Document) -> Itera
         yield "holds what looks like a secret"
     if changed := links_in(before) ^ links_in(after):
         yield f"loses or adds a link: {name_some(sorted(changed), 3)}"
-    for marker in dict.fromkeys([*_MARKER.findall(before), *config.core_exclude]):
+    for marker in _markers(config, before):
         if marker in before and not _hides_the_same(before, after, marker):
             yield f"does not keep the marker {marker} with its text"
     lines = after.split("\n")

@@ -4,7 +4,7 @@ import hashlib
 
 from dsh_memsync.curation.model import BadAnswerError, RejectedError, SlowError, TooLongError
 from dsh_memsync.curation.questions import to_shorten
-from dsh_memsync.curation.rewrites import rewritten, why_not_sent, why_refused
+from dsh_memsync.curation.rewrites import judge, why_not_sent
 from dsh_memsync.curation.run import Run
 from dsh_memsync.store.budget import budget_of
 from dsh_memsync.store.header import BOM
@@ -38,12 +38,13 @@ def shortened(run: Run, path: str, text: str, doing: str) -> str | None:
     except UNFIT:
         _remember(run, path, text)
         raise
-    why = why_refused(config, text, answer)
-    if why:
-        run.report.remarks.append(f"{path} is not shortened: the model's version {why}.")
-    new = None if why else rewritten(text, answer)
-    _remember(run, path, new or text)
-    return new
+    judged = judge(config, text, answer)
+    if judged.text is None:
+        run.report.remarks.append(f"{path} is not shortened: the model's version {judged.remark}.")
+    elif judged.remark:
+        run.report.remarks.append(f"The model's version of {path} {judged.remark}. That text stays.")
+    _remember(run, path, judged.text or text)
+    return judged.text
 
 
 def _remember(run: Run, path: str, text: str) -> None:

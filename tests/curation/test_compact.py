@@ -1,5 +1,6 @@
 import pytest
 
+from dsh_memsync.curation.core_index import after_moves
 from dsh_memsync.errors import RoleError
 from tests.endpoint import completion, refusal
 from tests.fleet import KEY, block, note, topic
@@ -148,3 +149,33 @@ def test_only_a_primary_compacts(alone, settings):
     alone.configure(**settings)
     with pytest.raises(RoleError):
         alone.compact()
+
+
+def test_a_line_that_the_model_leaves_out_stays_in_its_place_and_under_its_marker(alone, endpoint):
+    alone.configure(coreLimit=100, coreExclude=["(phone)"])
+    tea = "- drinks green tea every single morning in Oslo\n"
+    rest = "\n## 家人\n- 妈妈住在成都\n- 对青霉素过敏\n\n## Tools (phone)\n- Termux\n- port 8022\n"
+    alone.write("MEMORY.md", f"## User\n{tea * 9}{rest}")
+    endpoint.script = [f"## User\n{tea}\n## 家人\n- 妈妈住在成都\n\n## Tools (phone)\n- Termux"]
+    assert 'leaves out 2 lines, such as "对青霉素过敏"' in alone.compact().remarks[0]
+    assert alone.read("MEMORY.md") == f"## User\n{tea}{rest}"
+
+
+def test_a_rewrite_that_is_shorter_only_by_its_lost_facts_is_refused(alone, endpoint):
+    lines = [f"invoice {number} was paid by bank transfer" for number in range(90)]
+    alone.write("topics/ann.md", old := topic("Ann", *lines))
+    endpoint.script = [topic("Ann", *lines[:60])]
+    assert "is not shortened: the model's version leaves out 30 lines" in alone.compact().remarks[0]
+    assert alone.files() == {"topics/ann.md": old}
+
+
+def test_files_that_only_their_names_tell_apart_are_no_copies(alone):
+    for name in ("ann", "bob"):
+        alone.write(f"topics/{name}.md", "- paid\n")
+        alone.write(f"notes/{name}.md", "---\ntags: rent\n---\npaid\n")
+    assert alone.compact().trashed == []
+
+
+def test_a_link_that_follows_a_copy_stays_in_each_section():
+    core = "## Work\n- [A](topics/a.md)\n## Home\n- [A](topics/a-2.md)\n"
+    assert after_moves(core, {"topics/a-2.md": "topics/a.md"}) == core.replace("a-2", "a")

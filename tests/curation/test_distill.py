@@ -280,3 +280,21 @@ def test_a_context_that_is_too_small_for_any_piece_is_named(alone, endpoint):
     endpoint.otherwise = refusal(400, "exceeds the available context size")
     assert "larger context" in alone.distill().error
     assert (alone.read(DAY), len(endpoint.requests)) == (text, 6)
+
+
+@pytest.mark.parametrize("body", ["## Ann\n- in Bergen\n\n## Bo\n- in Bergen\n", "2026-01-05\n- in Bergen\n"])
+def test_a_fact_replaces_no_line_that_is_in_two_places_or_under_a_date(alone, endpoint, body):
+    alone.write("topics/ann.md", body)
+    alone.write(DAY, turns(OSLO))
+    endpoint.script = [facts(fact("ann", OSLO, replaces="in Bergen"))]
+    alone.distill()
+    assert alone.read("topics/ann.md").removeprefix(f"- {OSLO}").lstrip() == body
+
+
+def test_shortening_core_memory_keeps_a_fact_that_the_model_leaves_out(alone, endpoint):
+    alone.configure(coreLimit=100)
+    alone.write("MEMORY.md", "## User\n" + "- drinks green tea\n" * 9 + "- blood type 0\n")
+    endpoint.script = ["## User\n- drinks green tea\n- blood"]
+    remarks = alone.distill().remarks
+    assert alone.read("MEMORY.md") == "## User\n- drinks green tea\n- blood\n- blood type 0\n"
+    assert "The earlier text of MEMORY.md is in .trash/" in remarks[-1]
