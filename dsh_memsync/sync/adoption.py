@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,11 +56,10 @@ def _import_notebook(folder: Folder) -> None:
     with write_lock(folder):
         lines = notebook.parse(notes.decode(old.read_bytes()) or "").values()
         done = _imported(folder)[1]
-        new = {line.key: line for line in lines if _digest(line) not in done}
+        new = Counter(line for line in lines if _digest(line) not in done)
         with editing(folder, _TOOL, is_new_text=False) as edit:
             text = edit.read(NOTEBOOK) or ""
-            present = {line.key for line in notebook.parse(text).values()}
-            if missing := [line for key, line in new.items() if key not in present]:
+            if missing := list((new - Counter(notebook.parse(text).values())).elements()):
                 edit.write(NOTEBOOK, notebook.with_lines(text, missing))
         _record(folder).parent.mkdir(exist_ok=True)
         write_lasting(_record(folder), {"version": version, "lines": sorted(done | set(map(_digest, lines)))})

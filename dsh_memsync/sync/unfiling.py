@@ -1,16 +1,19 @@
 """For `undo`: what a primary made of a drop is the work of the drop's writer, and goes or stays with that."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from dsh_memsync.store import header, notes
 from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.names import printable
-from dsh_memsync.store.outline import without_bullet
+from dsh_memsync.store.places import Line, Outline, Place
 from dsh_memsync.store.scope import DONE
 from dsh_memsync.sync.history import History, is_ours, subject_of
 from dsh_memsync.sync.objects import PLAIN, Change, Commit, Entry, oid_of
+
+_Facts = Counter[tuple[Place, str]]
 
 
 class Filings:
@@ -81,31 +84,42 @@ class Filings:
         copy = next((c for c in changes if printable(c.path) == source and not change.old), change)
         # A new note and a copy in done/ come from one drop. A topic may get lines from several.
         sources = [drop for drop in drops if drop.old == copy.new] or drops
-        going: set[str] = set()
-        staying = self._facts(change.old)
+        going: _Facts = Counter()
+        staying: _Facts = Counter()
         for drop in sources:
-            own = {f for step in self._undone_in(drop) for f in self._facts(step.new) - self._facts(step.old)}
-            going |= own
-            staying |= self._facts(drop.old) - own
+            steps = self._undone_in(drop)
+            own = sum((self._facts(step.new) - self._facts(step.old) for step in steps), _Facts())
+            going += own
+            staying += self._facts(drop.old) - own
         document = header.parse(text)
-        lines = [line for line in header.split_lines(document.body) if _fact(line) not in going - staying]
-        if "".join(lines) == document.body:
+        outline, added = Outline.of(document.body), self._facts(change.new) - self._facts(change.old)
+        cut: set[int] = set()
+        for line in reversed(outline.lines):
+            if added[line.place, line.said] and _has(going, line) and not _has(staying, line):
+                added[line.place, line.said] -= 1
+                cut.update(line.span)
+        if not cut:
             return change.new
-        if set(map(_fact, lines)) - {""} <= self._facts(change.old):
+        if not +added:
             return change.old
-        data = replace(document, body="".join(lines)).render().encode()
+        body = "".join(line for at, line in enumerate(outline.source) if at not in cut)
+        data = replace(document, body=body).render().encode()
         self._made[oid := oid_of(data, like=change.new.oid)] = data
         return Entry(PLAIN, oid)
 
     def _text(self, entry: Entry | None) -> str:
         return (notes.decode(self._stored[entry.oid]) or "") if entry and entry.is_file else ""
 
-    def _facts(self, entry: Entry | None) -> set[str]:
-        return set(map(_fact, header.split_lines(header.parse(self._text(entry)).body))) - {""}
+    def _facts(self, entry: Entry | None) -> _Facts:
+        return Counter(
+            (line.place, line.said) for line in Outline.of(header.parse(self._text(entry)).body).lines
+        )
 
 
-def _fact(line: str) -> str:
-    return without_bullet(line.strip())
+def _has(drop: _Facts, line: Line) -> bool:
+    """In its topic a line can stand under more headings than it did in the drop."""
+    ways = (line.place[start:] for start in range(len(line.place) + 1))
+    return any(drop[place, line.said] for place in ways)
 
 
 def _filed_by(commit: Commit) -> list[Change]:

@@ -64,3 +64,10 @@ def test_an_old_notebook_in_another_encoding_is_named_and_imported_once_it_is_sa
     Files(laptop.home).write(OLD, FIRST)
     laptop.sync()
     assert laptop.read("notebook.md") == FIRST
+
+
+def test_the_same_words_at_two_times_are_two_lines_of_the_old_notebook(laptop):
+    Files(laptop.home).write(OLD, both := FIRST + FIRST.replace("-21T", "-22T"))
+    laptop.write("notebook.md", FIRST)
+    laptop.sync()
+    assert laptop.read("notebook.md") == both

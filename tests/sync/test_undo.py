@@ -317,3 +317,14 @@ def test_at_a_terminal_it_asks_first(pair, answer, text):
     for end in (ours, theirs):
         os.close(end)
     assert laptop.read(X) == text
+
+
+def test_an_undone_drop_takes_its_line_out_of_a_topic_that_has_an_equal_one(fleet, family):
+    laptop, phone = family
+    laptop.write("topics/club.md", before := "## Ann\n- paid\n\n## Bob\n- joined\n")
+    laptop.sync()
+    phone.write("inbox/bob.md", "---\ntopic: club\n---\n## Bob\n- paid\n")
+    fleet.settle(phone, laptop)
+    assert laptop.read("topics/club.md") == before + "- paid\n"
+    laptop.run("undo", "--since", "1h", "--device", "phone")
+    assert laptop.read("topics/club.md") == before

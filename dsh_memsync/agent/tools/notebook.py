@@ -80,7 +80,7 @@ def _delete(access: Access, index: int) -> Result:
             why = "is blank" if index <= last else f"is out of range: the notebook has {last}"
             raise NotFoundError(f"Line {index} {why}. Nothing was deleted. note_list shows the numbers.")
         line = lines.pop(index)
-        if access.shown_lines.get(index, line).key != line.key:
+        if access.shown_lines.get(index, line) != line:
             raise MemsyncError(
                 f"Line {index} is no longer the note that was shown there, since lines have moved. Nothing "
                 "was deleted. Call note_list or note_search for the present numbers."

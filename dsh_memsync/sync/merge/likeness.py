@@ -9,12 +9,12 @@ from typing import TypeVar
 from dsh_memsync.search.tokens import pieces
 from dsh_memsync.store import header
 from dsh_memsync.store.conflicts import marker_of
-from dsh_memsync.store.outline import heading_level, is_item
+from dsh_memsync.store.places import Kind, Outline
 from dsh_memsync.store.secrets import as_text
 
 T = TypeVar("T")
 Facts = Counter[tuple[str, str]]
-"""Lines, each after the heading and the label that it stands under."""
+"""Lines, each after its place."""
 
 _IN_HEADER = "---"
 _MARKUP = re.compile(r"[\s*_#>`|\\•+-]+")
@@ -50,17 +50,10 @@ def facts_in(data: bytes) -> Facts:
     """A heading or a label that has text under it is that text's place, and no fact of its own."""
     document = header.parse(as_text(data))
     found = Counter((_IN_HEADER, _plain(field.raw)) for field in document.fields)
-    lines = [line for line in header.split_lines(document.body) if _plain(line) and not marker_of(line)]
-    heading = label = ""
-    for line, following in zip(lines, [*lines[1:], "# "], strict=False):
-        is_listed = is_item(line) or line[0] in " \t"
-        if heading_level(line):
-            heading, label = _plain(line), ""
-            is_place = not heading_level(following)
-        elif is_place := not is_listed and is_item(following):
-            label = _plain(line)
-        if not is_place:
-            found[f"{heading}\n{label if is_listed else ''}", _plain(line)] += 1
+    for line in Outline.of(document.body).lines:
+        if line.kind is Kind.ITEM or not any(child.holder is line for child in line.children):
+            said = (_plain(part) for part in header.split_lines(line.text) if not marker_of(part))
+            found.update(("\n".join(line.place), part) for part in said if part)
     return found
 
 
