@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dsh_memsync.store.folder import Folder
     from dsh_memsync.sync.pulse import Pulse
 
-_WITH_PATH = {"keep": True, "allow": True, "send": None}
+_WITH_PATH = {"keep": True, "allow": True, "send": None, "restore": None, "delete": None}
 """True needs a PATH, and None may have one."""
 
 
@@ -26,8 +26,10 @@ _WITH_PATH = {"keep": True, "allow": True, "send": None}
 @click.option("--merge", is_flag=True, help="Merge the conflict that `onConflict: abort` stopped at.")
 @click.option("--send", is_flag=True, help="Turn a child's held edits (or only PATH) into drops.")
 @click.option("--allow", is_flag=True, help="Sync PATH, which is held for a secret or purged text.")
-@click.option("--restore", is_flag=True, help="Bring back the files and the text of a held loss.")
-@click.option("--delete", is_flag=True, help="Carry out a held loss on every device.")
+@click.option(
+    "--restore", is_flag=True, help="Bring back the files and the text of a held loss (or only PATH)."
+)
+@click.option("--delete", is_flag=True, help="Carry out a held loss (or only PATH) on every device.")
 @click.option(
     "--accept-remote", is_flag=True, help="Follow a rewritten remote. What vanishes goes to .trash/."
 )
@@ -43,8 +45,8 @@ def resolve(path: str | None, as_json: bool, **flags: str | bool | None) -> None
     action, *more = [name for name, value in flags.items() if value] or [""]
     if more or _WITH_PATH.get(action, False) not in (None, bool(path)):
         raise UsageError(
-            "Give one of: PATH --keep DEVICE|both, --allow PATH, --send [PATH], --merge, --restore, "
-            "--delete, --accept-remote or --republish."
+            "Give one of: PATH --keep DEVICE|both, --allow PATH, --send [PATH], --restore [PATH], "
+            "--delete [PATH], --merge, --accept-remote or --republish."
         )
     config = current_config()
     if not action:
@@ -75,9 +77,9 @@ def _settle(folder: "Folder", action: str, path: str, keep: str, pulse: "Pulse")
             f"Made drops of what was written in {name_some(sent)}." if sent else "Nothing here can be sent."
         )
     if action == "restore":
-        back = resolve.restore_losses(folder, pulse)
+        back = resolve.restore_losses(folder, pulse, path)
         return f"Brought back {name_some(back)}." if back else "No loss is held."
-    gone = resolve.confirm_losses(folder, pulse)
+    gone = resolve.confirm_losses(folder, pulse, path)
     return (
         f"Confirmed the change to {name_some(gone)}. The text stays in git history."
         if gone

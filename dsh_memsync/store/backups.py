@@ -18,7 +18,7 @@ from dsh_memsync.store.dates import format_date
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import numbered, stamp, time_of_stamp
-from dsh_memsync.store.scope import BACKUPS, NOTEBOOK, is_never
+from dsh_memsync.store.scope import BACKUPS, NOTEBOOK, is_never, single_files
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.store.topics import OLD_FOLDERS
 
@@ -76,7 +76,7 @@ class Backup:
 
 def memory_files(folder: Folder) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """What a backup holds, of the memory folder or of a backup's own."""
-    single = (folder.config.soul_file, folder.config.memory_file, NOTEBOOK)
+    single = single_files(folder.config)
     yield from ((path, entry) for path, entry in folder.files_in("") if path in single)
     for top in ("topics", "notes", *OLD_FOLDERS):
         yield from ((path, entry) for path, entry in folder.files_in(top, deep=True) if not is_never(path))

@@ -10,6 +10,8 @@ from dsh_memsync.durable import write_unflushed
 from dsh_memsync.errors import BusyError
 
 _PATIENCE_SECONDS = 600
+_held: dict[tuple[Path, str], int | None] = {}
+"""The inode of each lock file that this process has signed for."""
 
 
 @contextlib.contextmanager
@@ -36,12 +38,24 @@ def hold(state: Path, name: str, waiting: Callable[[], None]) -> Iterator[None]:
 @contextlib.contextmanager
 def signed(state: Path, name: str) -> Iterator[None]:
     write_unflushed(state / f"{name}.pid", str(os.getpid()).encode())
+    _held[state, name] = _inode(state, name)
     try:
         yield
     finally:
         if signature(state, name) == os.getpid():
             with contextlib.suppress(OSError):
                 (state / f"{name}.pid").unlink()
+
+
+def _inode(state: Path, name: str) -> int | None:
+    try:
+        return (state / f"{name}.lock").stat().st_ino
+    except OSError:
+        return None
+
+
+def is_still_ours(state: Path, name: str) -> bool:
+    return signature(state, name) == os.getpid() and _inode(state, name) == _held.get((state, name))
 
 
 def signature(state: Path, name: str) -> int | None:

@@ -4,14 +4,13 @@ Take the sync lock or the job lock before the write lock, never after it.
 """
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
 from dsh_memsync.errors import BusyError
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.lockfile import hold, holder, signature, signed
+from dsh_memsync.store.lockfile import hold, holder, is_still_ours, signed
 from dsh_memsync.store.presence import make_state, require_still_here
 
 
@@ -93,5 +92,5 @@ def job_pid(state: Path) -> int | None:
 
 
 def lost_lock(state: Path, name: Literal["daemon", "model"]) -> bool:
-    """For the holder: whether someone deleted `state`, and the lock with it."""
-    return signature(state, name) != os.getpid()
+    """For the holder: whether someone deleted `state` or unpacked a backup over it, and so the lock."""
+    return not is_still_ours(state, name)

@@ -51,6 +51,11 @@ class Scope(enum.Enum):
     INDEX = enum.auto()
 
 
+def single_files(config: Config) -> tuple[str, str, str]:
+    """The soul, core memory and the notebook, each of which is read under one name only."""
+    return config.soul_file, config.memory_file, NOTEBOOK
+
+
 def is_never(path: str) -> bool:
     if _PLAIN_NOTE.fullmatch(path):
         return False
@@ -67,7 +72,7 @@ def scope_of(path: str, config: Config) -> Scope:
         return Scope.EXCLUDED
     if (
         path.startswith(_MEMORY_FOLDERS)
-        or path in (config.soul_file, config.memory_file, "soul.md", "MEMORY.md", NOTEBOOK)
+        or path in (*single_files(config), "soul.md", "MEMORY.md")
         or is_drop_name(path)
         or (config.include and matcher(config.include)(path))
     ):

@@ -14,13 +14,13 @@ import stat
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from dsh_memsync.durable import flush, write_unflushed
-from dsh_memsync.store.folder import Folder, is_settled, version_in
+from dsh_memsync.store.folder import Folder, is_settled
 from dsh_memsync.store.notes import is_prose
 from dsh_memsync.store.scope import TRASH
 from dsh_memsync.store.versions import KEPT_SECONDS, Versions
@@ -28,6 +28,8 @@ from dsh_memsync.store.versions import KEPT_SECONDS, Versions
 GRACE_SECONDS = 2.0
 """For a program that was just opening the file."""
 _MOST_OPEN = 100
+_MOST_KEPT, _SURPLUS_SECONDS = 1000, 24 * 3600
+"""Each cycle looks at every old copy, so those of a very large pull are kept for a day only."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,6 @@ class Swapper:
         self._scratch = folder.scratch
         self._kept = folder.state / "replaced"
         self._open: list[_OpenCopy] = []
-        self._unchanged: dict[Path, str] = {}
         self.versions = Versions(folder)
 
     @property
@@ -152,28 +153,44 @@ class Swapper:
         for copy in list(self._open):
             self._reread(copy, close=True)
 
-    def late_writes(self) -> Iterator[LateWrite]:
-        """A write counts as handled when the next one is asked for, so a kill repeats it at worst."""
+    def take_late_writes(self, handle: Callable[[LateWrite], bool]) -> None:
+        """`handle` says whether it is done with the write. If not, or after a kill, it is given it again."""
         for copy in list(self._open):
             self._reread(copy, close=time.monotonic() - copy.since > GRACE_SECONDS)
-        for record in sorted(self._kept.glob("*.seen")):
+        records = sorted(self._kept.glob("*.seen"))
+        for number, record in enumerate(records):
             old = record.with_suffix(".old")
-            is_over = not old.exists() or _is_abandoned(record, old)  # before the last look, not after
-            if old.exists() and self._unchanged.get(old) != version_in(found := old.stat()):
-                name, whole, seen = record.read_bytes().partition(b"\0")
-                path = os.fsdecode(name)
-                if not whole or _same_file(old, self._root / path):
-                    is_over = True  # a kill came before the file was replaced
-                # An empty copy has been truncated by a program that is about to write it.
-                elif (written := old.read_bytes()) not in (seen, b""):
-                    yield LateWrite(path, seen, written)
-                    _write_record(record, path, written)
-                elif is_settled(found, time.time()):
-                    self._unchanged[old] = version_in(found)
+            # Asked before the last look, so that no write can come after that.
+            is_over = not old.exists() or _is_abandoned(record, old, len(records) - number > _MOST_KEPT)
+            if old.exists() and not self._look_at(record, old, handle):
+                continue
             if is_over:
-                self._unchanged.pop(old, None)
-                old.unlink(missing_ok=True)
-                record.unlink()
+                with contextlib.suppress(PermissionError):  # Windows, while a program has it open
+                    old.unlink(missing_ok=True)
+                    record.unlink()
+
+    def _look_at(self, record: Path, old: Path, handle: Callable[[LateWrite], bool]) -> bool:
+        """Says whether all that `old` holds is dealt with."""
+        found = old.stat()
+        # A record that is dated a day before its copy says that the copy was read as it is now.
+        as_read = found.st_mtime_ns - 24 * 3600 * 10**9
+        if record.stat().st_mtime_ns == as_read:
+            return True
+        name, whole, seen = record.read_bytes().partition(b"\0")
+        path = os.fsdecode(name)
+        if not whole or _same_file(old, self._root / path):  # the file was not replaced after all
+            with contextlib.suppress(PermissionError):
+                old.unlink()
+            return True
+        # An empty copy has been truncated by a program that is about to write it.
+        if (written := old.read_bytes()) not in (seen, b""):
+            if not handle(LateWrite(path, seen, written)):
+                return False
+            _write_record(record, path, written)
+        elif is_settled(found, time.time()):
+            with contextlib.suppress(OSError):
+                os.utime(record, ns=(as_read, as_read))
+        return True
 
 
 def _write_record(record: Path, path: str, seen: bytes) -> None:
@@ -190,14 +207,15 @@ def _age(record: Path) -> float:
     return abs(time.time_ns() - int(record.name.partition("-")[0])) / 1e9
 
 
-def _is_abandoned(record: Path, old: Path) -> bool:
+def _is_abandoned(record: Path, old: Path, is_surplus: bool) -> bool:
     """Where the system does not tell who has a file open, that is a week after the last write to it."""
     if _age(record) <= GRACE_SECONDS:
         return False
     # A network disk says that every file has a writer, the record too.
     if (has_writer := _has_writer(old)) is False or (has_writer and _has_writer(record) is False):
         return not has_writer
-    return time.time() - record.stat().st_mtime > KEPT_SECONDS
+    quiet = min(_age(record), time.time() - old.stat().st_mtime)
+    return quiet > (_SURPLUS_SECONDS if is_surplus else KEPT_SECONDS)
 
 
 def _has_writer(file: Path) -> bool | None:

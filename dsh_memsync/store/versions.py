@@ -18,6 +18,8 @@ from dsh_memsync.store.catalog import is_damage
 from dsh_memsync.store.folder import Folder
 
 KEPT_SECONDS = 7 * 24 * 3600
+_WRONG_CLOCK_SECONDS = 300 * 24 * 3600
+"""Versions expire long before they are this old, so the clock was wrong then or is now."""
 _MOST_BYTES_PER_PATH = 8_000_000
 _SET_UP = """
     PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON;
@@ -41,6 +43,9 @@ class Version:
     """None when the file was moved away or deleted."""
     at: float
     origin: Origin
+
+    def is_recent(self, now: float) -> bool:
+        return not KEPT_SECONDS <= now - self.at < _WRONG_CLOCK_SECONDS
 
 
 class Versions:
@@ -122,6 +127,8 @@ class Versions:
         """A version goes when the one that replaced it is a week old."""
         if self._file.exists():
             with self._opened() as database:
+                redate = "UPDATE versions SET at = :now WHERE abs(at - :now) > :far"
+                database.execute(redate, {"now": now, "far": _WRONG_CLOCK_SECONDS})
                 database.execute(
                     "DELETE FROM versions WHERE path IN (SELECT path FROM versions GROUP BY path HAVING "
                     "max(at) < :old) OR rowid < (SELECT max(rowid) FROM versions AS later WHERE later.path = "

@@ -37,10 +37,18 @@ def digest(data: bytes | None) -> str:
     return BLANK if is_wiped(data) else hashlib.sha256(data).hexdigest()[:24]
 
 
-def is_vouched_for(writes: Iterable[Write], path: str, old: bytes | None, new: bytes | None) -> bool:
-    """Whether `writes` alone lead from `old` to `new`, with no change by hand before or after them."""
+def steps_by_path(writes: Iterable[Write]) -> dict[str, list[Sequence[str]]]:
+    found: dict[str, list[Sequence[str]]] = {}
+    for write in writes:
+        for path, step in write.steps.items():
+            found.setdefault(path, []).append(step)
+    return found
+
+
+def is_vouched_for(steps: Iterable[Sequence[str]], old: bytes | None, new: bytes | None) -> bool:
+    """Whether one file's `steps` alone lead from `old` to `new`, with no change by hand before or after."""
     reached = {digest(old)}
-    for before, after in (write.steps[path] for write in writes if path in write.steps):
+    for before, after in steps:
         if before == ANY or before in reached:
             reached.add(after)
     return digest(new) in reached
@@ -64,9 +72,9 @@ def record_write(
     os.replace(scratch, record)
 
 
-def vouch_for(folder: Folder, tool: str, paths: Sequence[str]) -> None:
-    """Records `paths`, as they are now, as the work of `tool`."""
-    record_write(folder, tool, paths, {path: (ANY, digest(folder.read_bytes(path))) for path in paths})
+def vouch_for(folder: Folder, tool: str, files: Mapping[str, bytes | None]) -> None:
+    """Records that `tool` means each path to hold that, or with None to be gone."""
+    record_write(folder, tool, list(files), {path: (ANY, digest(data)) for path, data in files.items()})
 
 
 def _read(

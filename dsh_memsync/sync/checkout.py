@@ -26,7 +26,7 @@ from dsh_memsync.sync.clashes import crowded_out, illegal_here, name_key
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.deferred import Deferred, read_deferred, write_deferred
 from dsh_memsync.sync.folding import fold_into, read_files
-from dsh_memsync.sync.holds import read_holds
+from dsh_memsync.sync.holds import carry_losses, read_holds
 from dsh_memsync.sync.merge import Names, identity
 from dsh_memsync.sync.moves import committed_moves, is_same_text
 from dsh_memsync.sync.objects import EXECUTABLE, Change, Entry, holds
@@ -195,8 +195,9 @@ class Checkout:
         }
         # Under another name, a file that is held for purged text would no longer be.
         wanted = set(map(identity, edited)) - set(read_holds(self._clone).purged if edited else ())
+        free = {path for path, content in found.items() if content is None}
         moves = committed_moves(self._clone, changes, wanted) if wanted else {}
-        moves = {path: to for path, to in moves.items() if path in edited and found.get(to, 1) is None}
+        moves = {path: to for path, to in moves.items() if path in edited and to in free}
         stored = self._clone.history.read(edited[path][0] for path in moves)
         # A line that was appended where a file had just gone is no edit of that file.
         return {p: to for p, to in moves.items() if is_same_text(stored[edited[p][0]], edited[p][1])}
@@ -261,6 +262,7 @@ class Checkout:
         oids = {path: _oid(notes.get(path)) for name in groups for path in names.places(name)}
         oids |= {step.path: step.old for step in steps}
         stored = self._clone.history.read(oid for oid in oids.values() if oid)
+        merged = {}
         for name, group in groups.items():
             self._clone.pulse.alive()
             with self._deferring(group, left):
@@ -271,6 +273,8 @@ class Checkout:
                 fold_into(self._folder, self._swapper, base, ours, theirs, ours, moves=moves)
                 for step in group:
                     Path(self._file(step)).unlink(missing_ok=True)
+                    merged[step.path] = ours.get(step.path), self._folder.read_bytes(step.path)
+        carry_losses(self._clone, merged)
 
 
 def _is_edited(step: _Step, found: Content | None) -> bool:

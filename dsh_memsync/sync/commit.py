@@ -35,26 +35,36 @@ def still_being_typed(drops: Iterable[str], patience: Patience | None) -> dict[s
     return {path: seconds for path in drops if (seconds := patience(path)) > 0} if patience else {}
 
 
+def drafts_of(
+    clone: Clone, edits: Mapping[str, Blob | None], tools: Mapping[str, str], message: str | None = None
+) -> list[Draft]:
+    """Each tool's writes make one commit, and all other edits another. `tools` is by path."""
+    by_tool: dict[str, dict[str, Blob | None]] = {}
+    # Deletions lead, so that a file and a folder of one name are never in the same tree.
+    for path in sorted(edits, key=lambda path: edits[path] is not None):
+        by_tool.setdefault("edit" if message else tools.get(path, "edit"), {})[path] = edits[path]
+    return [Draft(clone.history.message(tool, message), files) for tool, files in by_tool.items()]
+
+
 def commit_changes(
     clone: Clone, swapper: Swapper, message: str | None, patience: Patience | None
 ) -> Committed:
-    """Call it under the write lock. Each tool's writes make one commit, and all other edits another."""
+    """Call it under the write lock."""
     writes = pending_writes(clone.folder)
     tools = {path: write.tool for write in writes.values() for path in write.paths}
     started = time.time()
     found, holds = guarded_scan(clone, writes.values())
     saved = {*tools, *found.edits, *found.suspects} - holds.losses.held.keys()
-    if clone.config.writes_everything and StaleSaves(clone.folder, swapper, clone).mend(saved):
+    stale = StaleSaves(clone.folder, swapper, clone)
+    if clone.config.writes_everything and stale.mend(saved):
         found, holds = guarded_scan(clone, writes.values())
     typed = [path for path, new in found.edits.items() if new and is_drop_name(path) and path not in tools]
     waiting = still_being_typed(typed, patience)
-    edits = {path: new for path, new in found.edits.items() if path not in waiting}
+    edits = {
+        path: new for path, new in found.edits.items() if path not in waiting and path not in stale.stuck
+    }
 
-    by_tool: dict[str, dict[str, Blob | None]] = {}
-    # Deletions lead, so that a file and a folder of one name are never in the same tree.
-    for path in sorted(edits, key=lambda path: edits[path] is not None):
-        by_tool.setdefault("edit" if message else tools.get(path, "edit"), {})[path] = edits[path]
-    drafts = [Draft(clone.history.message(tool, message), files) for tool, files in by_tool.items()]
+    drafts = drafts_of(clone, edits, tools, message)
     tip = clone.history.build(clone.head, drafts) if drafts else clone.head
 
     write_holds(clone, holds)

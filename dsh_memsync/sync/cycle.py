@@ -27,7 +27,6 @@ from dsh_memsync.sync.adoption import adopt
 from dsh_memsync.sync.commit import still_being_typed
 from dsh_memsync.sync.damage import mend
 from dsh_memsync.sync.decisions import Decisions, record_decisions
-from dsh_memsync.sync.editing import take_back_interrupted
 from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.health import read_health, record_failure, record_success
 from dsh_memsync.sync.leftovers import clear_own_locks
@@ -39,7 +38,7 @@ from dsh_memsync.sync.request import Outcome, Request
 from dsh_memsync.sync.rewrite import Choice
 from dsh_memsync.sync.setup import prepare
 from dsh_memsync.sync.stale_saves import StaleSaves
-from dsh_memsync.sync.steps import GitCycle
+from dsh_memsync.sync.steps import GitCycle, settle_files
 from dsh_memsync.sync.unversioned import file_in_place
 
 MAX_MESSAGE = 2000
@@ -145,8 +144,7 @@ def _run_with_git(folder: Folder, swapper: Swapper, request: Request, pulse: Pul
 
 def _run_without_git(folder: Folder, swapper: Swapper, request: Request, outcome: Outcome) -> None:
     with write_lock(folder):
-        fold_late_writes(folder, swapper, None)
-        take_back_interrupted(folder)
+        settle_files(folder, swapper, None)
         StaleSaves(folder, swapper, None).mend(None)
         adopt(folder)
         writes = pending_writes(folder)

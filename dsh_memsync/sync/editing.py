@@ -17,14 +17,15 @@ from pathlib import Path
 
 from dsh_memsync.config import Config
 from dsh_memsync.durable import flush, flush_folders, write_unflushed
-from dsh_memsync.errors import MemsyncError, NotFoundError, RoleError
+from dsh_memsync.errors import DamagedRecordError, MemsyncError, NotFoundError, RoleError, StoppedError
 from dsh_memsync.store import notes
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Content, Folder
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import numbered
+from dsh_memsync.store.scope import is_never
 from dsh_memsync.store.secrets import refuse_secrets
-from dsh_memsync.store.state import read_record, write_record
+from dsh_memsync.store.state import read_lasting, write_lasting
 from dsh_memsync.store.swap import Swapper
 from dsh_memsync.store.texts import decoded
 from dsh_memsync.store.trash import keep_copies, trash_folder
@@ -159,7 +160,8 @@ class Edit:
         target = next(filter(self.is_free, numbered(wanted)))
         self._steps.append(_Move(path, target))
         self._results |= {path: None, target: data}
-        self._meant |= {path, target}
+        # A file that is held for a loss stays so under its new name, unless it is thrown away.
+        self._meant |= {path, target} if is_never(target) else {target}
         return target
 
     def trash(self, path: str, now: datetime) -> str:
@@ -198,7 +200,7 @@ def uncommitted(clone: Clone | None, files: Files) -> dict[str, bytes]:
 
 
 def _loses_text(old: bytes, new: bytes) -> bool:
-    """Every edit of a note replaces its `updated:` line."""
+    """Whether `new` lacks a line of `old`, other than `updated:`, which every edit of a note replaces."""
     before, after = (Counter(map(bytes.strip, data.splitlines())) for data in (old, new))
     return not is_wiped(old) and any(line and not line.startswith(b"updated:") for line in before - after)
 
@@ -232,7 +234,7 @@ def _carry_out(
     """While the journal exists, the edit counts as not made."""
     staged = _staged(folder, steps, lambda write: write.new)
     if len(steps) > 1:
-        write_record(_journal(folder), {"tool": tool, "steps": list(map(_row, steps))})
+        write_lasting(_journal(folder), {"tool": tool, "steps": list(map(_row, steps))})
     with contextlib.closing(Swapper(folder)) as swapper, swapper.versions.together():
         for number, step in enumerate(steps):
             progress(f"Writing: {number} of {len(steps)} files")
@@ -277,7 +279,13 @@ def take_back_interrupted(folder: Folder) -> None:
 
 def _take_back(folder: Folder, progress: Callable[[str], None]) -> str:
     """Returns the name of the edit's tool."""
-    journal = read_record(_journal(folder), lambda tool, steps: (str(tool), [_step(*row) for row in steps]))
+    try:
+        journal = read_lasting(_journal(folder), lambda tool, steps: (str(tool), [_step(*r) for r in steps]))
+    except DamagedRecordError as error:
+        raise StoppedError(
+            f"{error.path} is damaged, so a change that was cut short cannot be taken back and may be half "
+            f"made. `git status` in {folder.root} lists its files. Check them, then delete that record."
+        ) from None
     tool, steps = journal or ("edit", [])
     shutil.rmtree(_stage(folder) / "files", ignore_errors=True)  # they may be what filled the disk
     staged = _staged(

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.drops import place_drop
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.swap import Swapper
+from dsh_memsync.store.swap import LateWrite, Swapper
+from dsh_memsync.store.trash import keep_copies
 from dsh_memsync.store.writes import is_wiped
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.displaced import fold
 from dsh_memsync.sync.merge import Files, twins
 from dsh_memsync.sync.moves import whereabouts
+from dsh_memsync.sync.repairs import report_repair
 
 log = logging.getLogger(__name__)
 
@@ -53,15 +55,33 @@ def _unwiped(files: Files, base: Files) -> dict[str, bytes]:
 
 def fold_late_writes(folder: Folder, swapper: Swapper, clone: Clone | None) -> None:
     """Brings back what programs wrote into files that they had opened before we replaced them."""
-    for late in swapper.late_writes():
-        log.info("%s was written through a handle to its old copy. Keeping both changes.", late.path)
-        try:
-            path, current = late.path, read_files(folder, twins(late.path))
-            if not current and (place := whereabouts(folder, clone, path)):
+    swapper.take_late_writes(lambda late: _fold_late_write(folder, swapper, clone, late))
+
+
+def _fold_late_write(folder: Folder, swapper: Swapper, clone: Clone | None, late: LateWrite) -> bool:
+    """False while it must wait for a commit to tell where its file has gone."""
+    path = late.path
+    try:
+        current = read_files(folder, twins(path))
+        if not current and late.seen:
+            if clone and clone.history.files(clone.head, path) and not _was_pulled_away(swapper, path):
+                return False
+            if place := whereabouts(folder, clone, path):
                 path, current = place, read_files(folder, twins(place))
-            base = {path: late.seen}
-            fold_into(folder, swapper, base, {path: late.written}, _unwiped(current, base), current)
-        except OSError as error:
-            # One such file must not stop every cycle, so its text goes to the inbox instead.
-            path = place_drop(folder, "inbox/recovered.md", late.written, "inbox")
-            log.warning("%s cannot be written (%s), so that text is in %s.", late.path, error.strerror, path)
+            elif not _was_pulled_away(swapper, path):
+                # The person may have moved it to where nothing syncs.
+                trash = keep_copies(folder, {path: late.written}, local_now())
+                report_repair(folder.state, f"A program wrote to {path} after it had gone. See {trash}.")
+                return True
+        base = {path: late.seen}
+        fold_into(folder, swapper, base, {path: late.written}, _unwiped(current, base), current)
+        log.info("%s was written through a handle to its old copy. Both changes are kept.", path)
+    except OSError as error:
+        # One such file must not stop every cycle, so its text goes to the inbox instead.
+        drop = place_drop(folder, "inbox/recovered.md", late.written, "inbox")
+        log.warning("%s cannot be written (%s), so that text is in %s.", path, error.strerror, drop)
+    return True
+
+
+def _was_pulled_away(swapper: Swapper, path: str) -> bool:
+    return [version.data for version in swapper.versions.of(path)[-1:]] == [None]

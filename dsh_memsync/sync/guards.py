@@ -28,7 +28,7 @@ def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
         suspects[path] = _why_secret(path, secret, written[path])
 
     changes = changes_in(found)
-    weighing = Weighing(clone, clone.head, changes, list(writes), last_look(clone.folder))
+    weighing = Weighing(clone, clone.head, changes, writes, last_look(clone.folder), found.unchanged)
     losses = weighing.after(holds.losses)
     found.held |= suspects | {path: why_held(lost) for path, lost in losses.held.items()}
     found.suspects = suspects.keys() - losses.held.keys()

@@ -2,14 +2,16 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from dsh_memsync.errors import DamagedRecordError
 from dsh_memsync.store.state import read_lasting, write_lasting
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.losses import Losses, Lost
+from dsh_memsync.sync.losses import Cause, Harm, Losses, Lost
+from dsh_memsync.sync.objects import holds as is_version
+from dsh_memsync.sync.objects import oid_of
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,29 @@ def _file(clone: Clone) -> Path:
     return clone.record("holds")
 
 
+def _lost(harm: str = Harm.DELETED, cause: str | None = None, **more: Any) -> Lost:
+    return Lost(harm=Harm(harm), cause=Cause(cause) if cause else None, **more)
+
+
 def _read(allowed: list[str], purged: list[str], deletions: Mapping[str, Any]) -> Holds:
-    groups = {name: {path: Lost(**lost) for path, lost in group.items()} for name, group in deletions.items()}
+    groups = {
+        name: {path: _lost(**lost) for path, lost in group.items()} for name, group in deletions.items()
+    }
     return Holds(allowed, purged, Losses(**groups))
 
 
 def read_holds(clone: Clone) -> Holds:
     return read_lasting(_file(clone), _read) or Holds()
+
+
+def carry_losses(clone: Clone, merged: Mapping[str, tuple[bytes | None, bytes | None]]) -> None:
+    """A pull has merged into these files, given before and after. A held one stays the same loss."""
+    holds = read_holds(clone)
+    held = dict(holds.losses.held)
+    for path, (before, after) in merged.items():
+        if (lost := held.get(path)) and lost.left and after and is_version(lost.left, before):
+            held[path] = replace(lost, left=oid_of(after, like=lost.left))
+    write_holds(clone, replace(holds, losses=replace(holds.losses, held=held)))
 
 
 def write_holds(clone: Clone, holds: Holds) -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from dsh_memsync.errors import ConflictError, name_some
+from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.scope import INDEX
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.merge import beside
@@ -57,8 +58,13 @@ def integrate(
 
 
 def _superseded(clone: Clone, base: str | None, remote: str, ours: Sequence[Change]) -> set[str]:
-    """Our files that are versions which the remote has had since `base`, as those of an old copy are."""
-    new = {change.path: change.new.oid for change in ours if change.new}
+    """Our new files that the remote has had just so since `base`, as those of an old copy are.
+
+    With a history in common, a new file may be half of a move, and a drop says the same on another day.
+    """
+    if any(change.new is None for change in ours):
+        return set()
+    new = {c.path: c.new.oid for c in ours if c.new and not c.old and not (base and is_drop_name(c.path))}
     had = clone.history.versions(base, remote, new) if new else set()
     return {path for path, oid in new.items() if (path, oid) in had}
 

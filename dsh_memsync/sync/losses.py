@@ -1,17 +1,19 @@
 """The loss guard: whether changes that no tool made take away so much that a person must confirm them."""
 
+import contextlib
 import enum
+import math
 import os
 import posixpath
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from dsh_memsync.store.folder import is_settled
 from dsh_memsync.store.notes import decode
-from dsh_memsync.store.scope import DONE, INDEX, NOTEBOOK
-from dsh_memsync.store.writes import ABSENT, BLANK, Write, is_vouched_for, is_wiped
+from dsh_memsync.store.scope import DONE, INDEX, single_files
+from dsh_memsync.store.writes import ABSENT, BLANK, Write, is_vouched_for, is_wiped, steps_by_path
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.merge.likeness import facts_in, loses_most, words_of_both
 from dsh_memsync.sync.moves import find_moves
@@ -20,6 +22,8 @@ from dsh_memsync.sync.objects import PLAIN, Entry, holds, oid_of
 HOUR = 3600
 _MANY_FILES, _SEVERAL_FILES, _FOLDER_FILES = 10, 5, 3
 _MOST_REPLACED_WORDS = 6
+_STILL_MISSING = 0.25
+"""Of a held file's words, for its text to count as not back."""
 
 
 class Harm(enum.StrEnum):
@@ -51,10 +55,10 @@ class Lost:
     """The version from before the loss."""
     at: float
     """When a cycle first saw it."""
-    harm: str = Harm.DELETED
+    harm: Harm = Harm.DELETED
     left: str | None = None
     """The version that the loss left."""
-    cause: str | None = None
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True)
@@ -92,16 +96,16 @@ def judge(before: Losses, fresh: Mapping[str, Lost], scene: Scene) -> Losses:
     folders = Counter(scene.gone_folders.get(path) for path in lately)
 
     def shared_cause(path: str) -> Cause | None:
-        if (folder := scene.gone_folders.get(path)) and folders[folder] >= _FOLDER_FILES and not is_many:
-            return Cause.FOLDER
-        return Cause.MANY if is_many else None
+        if is_many:
+            return Cause.MANY
+        folder = scene.gone_folders.get(path)
+        return Cause.FOLDER if folder and folders[folder] >= _FOLDER_FILES else None
 
     for path, lost in fresh.items():
-        if (
-            cause := Cause.OLD_COPY
-            if scene.is_old_copy
-            else shared_cause(path) or _own_cause(path, lost, scene)
-        ):
+        cause = Cause.OLD_COPY if scene.is_old_copy else shared_cause(path) or lost.cause
+        if not cause and lost.harm == Harm.DELETED and path in scene.essential:
+            cause = Cause.ESSENTIAL
+        if cause:
             held[path] = replace(lost, cause=cause)
         elif lost.harm != Harm.RETURNED:
             recent[path] = replace(recent.get(path, lost), left=lost.left)
@@ -111,12 +115,6 @@ def judge(before: Losses, fresh: Mapping[str, Lost], scene: Scene) -> Losses:
         }
     slipped |= {path: lost for path, lost in recent.items() if shared_cause(path)}
     return Losses(held, slipped, {path: lost for path, lost in recent.items() if path not in slipped})
-
-
-def _own_cause(path: str, lost: Lost, scene: Scene) -> str | None:
-    if lost.harm == Harm.EMPTIED:
-        return lost.cause or Cause.EMPTIED
-    return Cause.ESSENTIAL if lost.harm == Harm.DELETED and path in scene.essential else None
 
 
 def _is_only_emptied(held: Mapping[str, Lost], path: str) -> bool:
@@ -146,6 +144,11 @@ def gutted(texts: Mapping[str, tuple[bytes, bytes]]) -> set[str]:
     return {path for path, pair in found.items() if not is_replacement(*pair)}
 
 
+def _is_blanked(data: bytes) -> bool:
+    """Also when a line has been appended to the NUL bytes."""
+    return is_wiped(data) or (data.startswith(b"\0" * 4) and decode(data.lstrip(b"\0")) is not None)
+
+
 @dataclass(frozen=True)
 class Altered:
     old: Entry | None
@@ -156,7 +159,8 @@ class Weighing:
     """The changes from the commit `tip`, and what the guard makes of them. Writes nothing.
 
     `last_look` is when a cycle last found the folder as `tip` has it. A file that is dated earlier and
-    differs all the same has been copied in.
+    differs all the same has been copied in. `rewritten` are the files that were written again with no
+    change, as most are when a whole backup is copied in.
     """
 
     def __init__(
@@ -164,10 +168,12 @@ class Weighing:
         clone: Clone,
         tip: str | None,
         changes: Mapping[str, Altered],
-        writes: Sequence[Write] = (),
+        writes: Iterable[Write] = (),
         last_look: float | None = None,
+        rewritten: Collection[str] = (),
     ) -> None:
-        self._clone, self._tip, self._writes, self._last_look = clone, tip, writes, last_look
+        self._clone, self._tip, self._last_look = clone, tip, last_look
+        self._steps = steps_by_path(writes)
         self._entries = {path: change.old for path, change in changes.items() if change.old}
         stored = clone.history.read(entry.oid for entry in self._entries.values())
         self._old = {path: stored[entry.oid] for path, entry in self._entries.items()}
@@ -175,13 +181,16 @@ class Weighing:
         self._by_hand = {
             path
             for path, one in changes.items()
-            if not is_vouched_for(writes, path, self._old.get(path), one.new)
+            if not is_vouched_for(self._steps.get(path, ()), self._old.get(path), one.new)
         }
         edited = {
-            p for p in self._by_hand & self._old.keys() & self._new.keys() if not is_wiped(self._new[p])
+            p for p in self._by_hand & self._old.keys() & self._new.keys() if not _is_blanked(self._new[p])
         }
         self._reverted = self._earlier_versions(edited)
         self._is_old_copy = any(map(self._is_copied_in, self._reverted))
+        copied = sum(map(self._is_written_since, rewritten)) if self._reverted else 0
+        if copied and copied + len(self._reverted) > 2:
+            self._is_old_copy = True
         is_wholesale = self._is_old_copy or len(self._reverted) >= _SEVERAL_FILES
         arrived = self._new.keys() - self._old.keys()
         self._returned = self._earlier_versions(arrived & self._by_hand if is_wholesale else ())
@@ -190,6 +199,21 @@ class Weighing:
             {path: data for path, data in self._old.items() if path not in self._new},
             {path: self._new[path] for path in arrived - self._returned},
         )
+        gone: dict[str, list[str]] = {}
+        for path in (self._by_hand & self._old.keys()) - self._new.keys() - self.moves.keys():
+            gone.setdefault(posixpath.basename(path), []).append(path)
+        self._moved_wiped = {
+            path: to
+            for to in arrived
+            if is_wiped(self._new[to])
+            for path in gone.get(posixpath.basename(to), ())
+        }
+        """A note that was wiped and then moved or archived shows as a deletion and an empty new file."""
+
+    def _is_written_since(self, path: str) -> bool:
+        with contextlib.suppress(OSError):
+            return os.lstat(self._clone.folder.root / path).st_ctime > (self._last_look or math.inf)
+        return False
 
     def _earlier_versions(self, paths: Collection[str]) -> set[str]:
         if not (tip := self._tip):
@@ -209,7 +233,7 @@ class Weighing:
 
     def after(self, before: Losses) -> Losses:
         """What is held and remembered, given what was."""
-        suspects = self._by_hand - self.moves.keys()
+        suspects = (self._by_hand - self.moves.keys()) | set(self._moved_wiped.values())
         held = {
             path: lost for path, lost in before.held.items() if path in suspects and self._lasts(path, lost)
         }
@@ -233,11 +257,10 @@ class Weighing:
             }
             for group in (recent, fresh)
         )
-        config = self._clone.config
         scene = Scene(
             now,
             sum(path != INDEX and not path.startswith(DONE) for path in {*tree, *recent}),
-            (config.soul_file, config.memory_file, NOTEBOOK),
+            single_files(self._clone.config),
             {path: top for path in (*held, *recent, *fresh) if (top := self._gone_folder(path))},
             self._is_old_copy,
         )
@@ -246,13 +269,16 @@ class Weighing:
     def _loss(self, path: str, now: float) -> Lost | None:
         entry, new = self._entries.get(path), self._new.get(path)
         left = oid_of(new, like=self._tip) if new is not None and self._tip else None
+        if entry is None and new is not None and is_wiped(new):
+            return Lost(PLAIN, None, now, Harm.RETURNED, left, Cause.EMPTIED)
         if entry is None:
             return Lost(PLAIN, None, now, Harm.RETURNED, left) if path in self._returned else None
         lost = Lost(entry.mode, entry.oid, now, Harm.DELETED, left)
-        if new is None:
+        if new is None and path not in self._moved_wiped:
             return lost
-        if is_wiped(new):
-            return replace(lost, harm=Harm.EMPTIED)
+        if new is None or _is_blanked(new):
+            is_more = new and not is_wiped(new)
+            return replace(lost, harm=Harm.EMPTIED, left=None if is_more else left, cause=Cause.EMPTIED)
         if path in self._reverted or (
             self._is_old_copy and self._is_copied_in(path) and self._lacks_lines(path)
         ):
@@ -260,7 +286,7 @@ class Weighing:
         if path not in self._gutted:
             return None
         # What a tool writes into a file that vanished must not replace all its text on the other devices.
-        found = {write.steps[path][0] for write in self._writes if path in write.steps}
+        found = {before for before, _ in self._steps.get(path, ())}
         if BLANK in found:
             return replace(lost, harm=Harm.EMPTIED, left=None, cause=Cause.AFRESH)
         return replace(lost, left=None) if ABSENT in found else replace(lost, harm=Harm.GUTTED)
@@ -271,17 +297,20 @@ class Weighing:
         if old is None:
             return holds(lost.left, new)
         if lost.cause == Cause.EMPTIED and not self._is_refilled(path, lost):
-            return new is not None and is_wiped(new)
+            return new is not None and _is_blanked(new)
         if new is None or holds(lost.left, new):
             return True
         if lost.harm == Harm.REVERTED:
             return self._lacks_lines(path)
         stored = lost.oid and lost.oid != self._entries[path].oid and self._clone.history.sizes([lost.oid])
         whole = self._clone.history.read([lost.oid])[lost.oid] if stored and lost.oid else old
-        return loses_most(*words_of_both(whole, new)) and self._lacks_lines(path)
+        before, after = words_of_both(whole, new)
+        return (before - after).total() > _STILL_MISSING * before.total() and self._lacks_lines(path)
 
     def _is_refilled(self, path: str, lost: Lost) -> bool:
-        return lost.cause == Cause.EMPTIED and any(path in write.steps for write in self._writes)
+        return (
+            lost.cause == Cause.EMPTIED and lost.oid is not None and path in self._steps and path in self._new
+        )
 
     def _lacks_lines(self, path: str) -> bool:
         return bool(facts_in(self._old[path]) - facts_in(self._new[path]))
@@ -298,7 +327,7 @@ class Weighing:
             return False
 
     def _gone_folder(self, path: str) -> str:
-        """The outermost one."""
+        """The outermost folder above `path` that no longer exists, if any."""
         parts = path.split("/")
         folders = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
         return next((folder for folder in folders if not self._clone.folder.exists(folder)), "")
@@ -306,12 +335,12 @@ class Weighing:
 
 _SETTLE = (
     "so that is not synced. Run `dsh-memsync resolve --restore` to bring the text back, or "
-    "`dsh-memsync resolve --delete` to make the change on every device."
+    "`dsh-memsync resolve --delete` to make the change on every device. Add a path to settle only that."
 )
 
 
 def why_held(lost: Lost) -> str:
-    causes: dict[str | None, str] = {
+    causes: dict[Cause | None, str] = {
         Cause.EMPTIED: "it became empty, or all NUL bytes",
         Cause.AFRESH: "it became empty and was then started afresh",
         Cause.ESSENTIAL: "it was deleted, and the memory needs it",

@@ -76,7 +76,7 @@ def vet(clone: Clone, base: str | None, *, was_published: bool = False) -> list[
     edits = {change.path: change.new for change in net if change.path not in left_out}
     tip = history.build(base, [Draft(history.message("edit"), edits)]) if edits else base
     with write_lock(clone.folder, clone.pulse.waiting):
-        vouch_for(clone.folder, "edit", [path for path in sorted(deleted) if not clone.folder.exists(path)])
+        vouch_for(clone.folder, "edit", dict.fromkeys(sorted(deleted)))
         unsent = clone.set_aside(tip)
     log.warning(
         "This device may not push %s. The commits are kept as %s.", name_some(sorted(refused)), unsent

@@ -8,27 +8,38 @@ are now and where they were, whatever the copy did to git's refs and index.
 import contextlib
 import os
 import re
+import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_memsync.errors import name_some
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.repairs import report_repair
 
-_NAME = re.compile(r"\d{12}-[0-9a-f]{40,64}")
+_NAME = re.compile(r"([0-9a-f]{8})-(\d{1,12})-([0-9a-f]{40,64})")
 
 
-def _marks(folder: Folder) -> list[Path]:
-    """Oldest first."""
-    return sorted(file for file in (folder.state / "position").glob("*") if _NAME.fullmatch(file.name))
+@dataclass(frozen=True)
+class _Mark:
+    file: Path
+    lineage: str
+    """Made up with the first mark. One that differs is of another device, or from before a new set-up."""
+    number: int
+    commit: str
+
+    def moved_to(self, commit: str) -> "_Mark":
+        file = self.file.rename(self.file.with_name(f"{self.lineage}-{self.number + 1}-{commit}"))
+        return _Mark(file, self.lineage, self.number + 1, commit)
 
 
-def _commit(mark: Path) -> str:
-    return mark.name.partition("-")[2]
-
-
-def _move(mark: Path, commit: str) -> Path:
-    return mark.rename(mark.with_name(f"{int(mark.name.partition('-')[0]) + 1:012}-{commit}"))
+def _marks(folder: Folder) -> list[_Mark]:
+    """The folder's own is last: the highest number of the lineage whose file was here first."""
+    found = ((file, _NAME.fullmatch(file.name)) for file in (folder.state / "position").glob("*"))
+    marks = [_Mark(file, name[1], int(name[2]), name[3]) for file, name in found if name]
+    own = min(marks, key=lambda mark: mark.file.stat().st_ctime_ns).lineage if len(marks) > 1 else ""
+    return sorted(marks, key=lambda mark: (mark.lineage == own, mark.number))
 
 
 def is_copied_over(folder: Folder) -> bool:
@@ -38,42 +49,49 @@ def is_copied_over(folder: Folder) -> bool:
 def last_look(folder: Folder) -> float | None:
     """When the folder was found to be at its commit."""
     with contextlib.suppress(IndexError, FileNotFoundError):
-        return _marks(folder)[-1].stat().st_mtime
+        return _marks(folder)[-1].file.stat().st_mtime
     return None
 
 
 def mark_position(clone: Clone, at: float) -> None:
     """Call it under the write lock. `at` is when the files were looked at. An idle cycle writes nothing."""
     marks = _marks(clone.folder)
-    if not clone.head or len(marks) > 1 or [clone.head] == list(map(_commit, marks)):
+    if not clone.head or len(marks) > 1 or [clone.head] == [mark.commit for mark in marks]:
         return
-    if not marks:
-        marks = [clone.folder.state / "position" / f"{0:012}-{clone.head}"]
-        marks[0].parent.mkdir(exist_ok=True)
-        marks[0].touch()
-    os.utime(_move(marks[0], clone.head), (at, at))
+    if marks:
+        file = marks[0].moved_to(clone.head).file
+    else:
+        file = clone.folder.state / "position" / f"{uuid.uuid4().hex[:8]}-0-{clone.head}"
+        file.parent.mkdir(exist_ok=True)
+        file.touch()
+    os.utime(file, (at, at))
 
 
 def outgrow_old_copy(clone: Clone, checkout: Checkout) -> None:
     """Call it under the write lock. What changed since the copy was made comes again, as in a pull."""
     if len(marks := _marks(clone.folder)) < 2:
         return
-    history = clone.history
-    if len(history.sizes(map(_commit, marks))) == len(set(map(_commit, marks))):
-        # Of several copies the oldest counts: a file that is further on merges with what it already has.
-        copied, present = _commit(marks[0]), _commit(marks[-1])
-        if clone.head and clone.head != present and history.is_ancestor(present, clone.head):
-            marks[-1], present = _move(marks[-1], clone.head), clone.head
-        if clone.head not in (None, copied, present):
+    # Of several copies the oldest counts: a file that is further on merges with what it already has.
+    history, copied, own = clone.history, marks[0], marks[-1]
+    if {copied.commit, own.commit} <= history.sizes([copied.commit, own.commit]).keys():
+        start: str | None = copied.commit
+        if copied.lineage != own.lineage:
+            # What only the copy has then counts as edits by hand, and nothing is deleted for it.
+            start = history.merge_base(copied.commit, own.commit)
+        # Plain git may have gone on since the mark, and a copy of another device may be the newer one.
+        ahead = clone.head and history.is_ancestor(own.commit, clone.head)
+        target = clone.head if ahead else own.commit
+        if clone.head and clone.head != own.commit:
             clone.keep(clone.head)
-        clone.move_branch(copied)
+        if target and target != own.commit and copied.lineage == own.lineage:
+            own.moved_to(target)
+        clone.move_branch(start)
         clone.rebuild_index()
-        if changed := checkout.to(present):
+        if changed := checkout.to(target):
             report_repair(
                 clone.folder.state,
-                f"An older copy was put over {clone.folder.root}. The {len(changed)} files that had changed "
-                "since are up to date again, and no other device was affected. To go back on purpose, run "
-                "`dsh-memsync undo --since TIME`.",
+                f"An older copy was put over {clone.folder.root}. What had changed since is up to date "
+                f"again: {name_some(changed)}. To go back on purpose, run `dsh-memsync undo --since TIME`.",
             )
     for mark in marks[:-1]:
-        mark.unlink()
+        mark.file.unlink()

@@ -130,7 +130,8 @@ class Remote:
                 clone.rename_branch(branch)
         tip = remote.branches.get(clone.branch)
         if tip is None:
-            clone.share(None)
+            if clone.config.writes_everything:  # a child cannot fill it, and must notice if less comes back
+                clone.share(None)
             clone.set_ref(clone.tracking_ref, None)
         elif tip != clone.fetched:
             self._download()

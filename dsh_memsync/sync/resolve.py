@@ -17,22 +17,24 @@ from dsh_memsync.store.secrets import digests_in
 from dsh_memsync.store.swap import Swapper
 from dsh_memsync.store.versions import Versions
 from dsh_memsync.store.writes import is_wiped, pending_writes, record_write, vouch_for
-from dsh_memsync.sync.checkout import Checkout
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.decisions import held_files
-from dsh_memsync.sync.editing import Edit, editing, take_back_interrupted
+from dsh_memsync.sync.editing import Edit, editing
 from dsh_memsync.sync.folding import fold_into, read_files
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.holds import Holds, read_holds, write_holds
 from dsh_memsync.sync.leftovers import clear_own_locks
-from dsh_memsync.sync.losses import Harm, Losses, Lost
+from dsh_memsync.sync.losses import Cause, Harm, Losses, Lost
 from dsh_memsync.sync.merge import Sides, identity, merge_files, twins
 from dsh_memsync.sync.objects import EXECUTABLE, Entry
 from dsh_memsync.sync.objects import holds as is_version
-from dsh_memsync.sync.position import outgrow_old_copy
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.scan import Scan
 from dsh_memsync.sync.setup import prepare, uses_repository
+from dsh_memsync.sync.steps import finish_what_was_left
+
+_SPREADING = (Cause.MANY, Cause.OLD_COPY)
+"""Accidents that can still be going on when they are first held."""
 
 
 def path_in(folder: Folder, typed: str) -> str:
@@ -71,18 +73,16 @@ def _deciding(folder: Folder, pulse: Pulse) -> Iterator[tuple[Clone, Scan, Holds
     with sync_lock(folder, pulse.waiting), write_lock(folder):
         clear_own_locks(folder.state)
         clone = prepare(folder, pulse)
-        checkout = Checkout(clone, Swapper(folder))
-        outgrow_old_copy(clone, checkout)
-        take_back_interrupted(folder)
-        checkout.finish_interrupted()
+        with contextlib.closing(Swapper(folder)) as swapper:
+            finish_what_was_left(clone, swapper)
         yield clone, *guarded_scan(clone, pending_writes(folder).values())
         record_write(folder, "resolve", ())  # a decision may change no file, and the daemon must hear of it
 
 
 def send_held(folder: Folder, only: str | None, pulse: Pulse) -> list[str]:
     """Turns held edits into drops, puts the files back as the branch has them, and returns their paths."""
-    swapper, sent = Swapper(folder), []
-    with _deciding(folder, pulse) as (clone, found, _):
+    sent = []
+    with _deciding(folder, pulse) as (clone, found, _), contextlib.closing(Swapper(folder)) as swapper:
         entries = {path: found.committed[path] for path in found.forbidden if only in (None, path)}
         stored = clone.history.read(entry.oid for entry in entries.values() if entry)
         for path, entry in entries.items():
@@ -105,17 +105,35 @@ def allow(folder: Folder, path: str, pulse: Pulse) -> None:
         write_holds(clone, replace(read_holds(clone), allowed=sorted(allowed), purged=purged))
 
 
-def confirm_losses(folder: Folder, pulse: Pulse) -> list[str]:
-    """Makes what the loss guard holds a change of our own, which the next cycle commits."""
+def _within(only: str, losses: Mapping[str, Lost]) -> dict[str, Lost]:
+    """`only` is a file, a folder, or "" for all."""
+    return {
+        path: lost for path, lost in losses.items() if only in ("", ".", path) or path.startswith(f"{only}/")
+    }
+
+
+def confirm_losses(folder: Folder, pulse: Pulse, only: str = "") -> list[str]:
+    """Makes what the loss guard holds a change of our own, which the next cycle commits.
+
+    Another kind of accident that has come since the last cycle is left out: nobody was told of that.
+    """
     with _deciding(folder, pulse) as (clone, _, holds):
-        if paths := sorted(holds.losses.held):
+        held, recorded = _within(only, holds.losses.held), read_holds(clone)
+        told = {lost.cause for path, lost in held.items() if path in recorded.losses.held}
+        paths = sorted(
+            path
+            for path, lost in held.items()
+            if not told or path in recorded.losses.held or (lost.cause in told and lost.cause in _SPREADING)
+        )
+        if paths:
             Versions(folder).forget(paths)
-            vouch_for(folder, "resolve", paths)
-            write_holds(clone, replace(read_holds(clone), losses=Losses(holds.losses.held)))
+            vouch_for(folder, "resolve", {path: folder.read_bytes(path) for path in paths})
+            slipped = holds.losses.slipped if len(paths) < len(holds.losses.held) else {}
+            write_holds(clone, replace(recorded, losses=Losses(holds.losses.held, slipped)))
     return paths
 
 
-def restore_losses(folder: Folder, pulse: Pulse) -> list[str]:
+def restore_losses(folder: Folder, pulse: Pulse, only: str = "") -> list[str]:
     """Brings back what the loss guard holds, and what went before the accident could be seen for one.
 
     What has been written into those files since stays. A child gets back the files that it has lost.
@@ -124,9 +142,9 @@ def restore_losses(folder: Folder, pulse: Pulse) -> list[str]:
         lost = {
             path: Lost("", None, 0) for path in found.forbidden if is_wiped(folder.read_bytes(path) or b"")
         }
-        lost |= holds.losses.held
+        lost = _within(only, lost | dict(holds.losses.held))
         wanted = {path: found.committed[path] for path in lost}
-        for path, one in holds.losses.slipped.items():
+        for path, one in _within(only, holds.losses.slipped).items():
             if one.oid and not (one.harm == Harm.DELETED and any(map(folder.exists, twins(path)))):
                 lost[path], wanted[path] = lost.get(path, one), Entry(one.mode, one.oid)
         oids = (*(entry.oid for entry in wanted.values() if entry), *(one.left for one in lost.values()))
@@ -140,7 +158,11 @@ def restore_losses(folder: Folder, pulse: Pulse) -> list[str]:
                     )
                 elif folder.exists(path):
                     edit.trash(path, local_now())
-        write_holds(clone, replace(holds, losses=Losses()))
+        rest = (
+            {p: x for p, x in group.items() if p not in lost}
+            for group in (holds.losses.held, holds.losses.slipped)
+        )
+        write_holds(clone, replace(holds, losses=Losses(*rest)))
     return sorted(wanted)
 
 
@@ -150,6 +172,6 @@ def _bring_back(
     present, files = edit.read_bytes(path), {path: whole}
     if present is not None and not is_wiped(present) and not is_version(lost.left, present):
         base = {path: stored[lost.left]} if lost.left in stored and lost.left else {}
-        files = merge_files(base, {path: present}, files, lambda _: Sides(device, "restored"))
+        files = merge_files(base, {path: present.lstrip(b"\0")}, files, lambda _: Sides(device, "restored"))
     for place, data in files.items():
         edit.put_back(place, data, 0o777 if entry.mode == EXECUTABLE else None)

@@ -19,7 +19,7 @@ from dsh_memsync.store.backups import (
 )
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
-from dsh_memsync.store.scope import NOTEBOOK, is_never
+from dsh_memsync.store.scope import NOTEBOOK, is_never, single_files
 from dsh_memsync.store.texts import decoded
 from dsh_memsync.store.trash import Trashed, purge
 from dsh_memsync.store.writes import digest, is_wiped
@@ -99,7 +99,7 @@ def restore_backup(
             edit.trash(path, now)
         for path, content in changed.items():
             edit.put_back(path, content.data, content.mode)
-        singles = (folder.config.soul_file, folder.config.memory_file, NOTEBOOK)
+        singles = single_files(folder.config)
         unplaced = [path for path in saved if "/" not in path and path not in singles]
         before = None
         if changed or going:

@@ -115,7 +115,11 @@ def step_back(clone: Clone, rewrite: Rewrite, choice: Choice | None) -> None:
     suspects = sorted({*holds.purged, *map(identity, (*purged, *moved.values(), *copied))})
     write_holds(clone, replace(holds, allowed=allowed, purged=suspects))
     if head != rewrite.shared:
-        vouch_for(folder, "merge", [change.path for change in undone])
+        stored = history.read(c.old.oid for c in undone if c.old and c.old.is_file)
+        vouch_for(folder, "merge", {c.path: stored.get(c.old.oid) if c.old else None for c in undone})
+        # A file that is held for a loss cannot stand for what its unpushed commits had.
+        lost = {c.path: c.old.oid for c in undone if c.old and c.path in holds.losses.held}
+        keep_copies(folder, {path: stored[oid] for path, oid in lost.items()}, local_now())
         clone.set_aside(rewrite.shared)
     kept = f"What vanished is in {trash}." if vanishing else "No text vanished."
     report_repair(folder.state, f"The remote's history was rewritten, and this device followed it. {kept}")

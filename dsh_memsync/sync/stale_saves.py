@@ -1,8 +1,9 @@
 """An editor that saves a buffer from before a pull or a tool's write keeps its own lines, and those."""
 
+import contextlib
 import itertools
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from dsh_memsync.errors import name_some
 from dsh_memsync.spelling import count
@@ -11,15 +12,16 @@ from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.notes import decode
 from dsh_memsync.store.swap import Swapper
 from dsh_memsync.store.trash import keep_copies
-from dsh_memsync.store.versions import KEPT_SECONDS, Origin, Version
+from dsh_memsync.store.versions import Origin, Version
 from dsh_memsync.store.writes import is_wiped
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.editing import uncommitted
 from dsh_memsync.sync.merge import Sides, merge_text
-from dsh_memsync.sync.merge.likeness import Facts, facts_in, nearest
+from dsh_memsync.sync.merge.likeness import Facts, facts_in, nearest, words_in
 from dsh_memsync.sync.moves import whereabouts
 from dsh_memsync.sync.repairs import report_repair
 
+_LEAST_REPLACED = 3
 _MOST_EDITED = 0.25
 """Of a moved file's lines, for a save under its old name to count as an edit of it."""
 
@@ -37,10 +39,12 @@ def with_unseen_lines(path: str, versions: Sequence[bytes], saved: bytes, sides:
 
     A save that only takes such lines out was meant, and so was one that has them all.
     """
-    if any(decode(data) is None for data in (*versions, saved)):
+    if any(decode(data) is None for data in (versions[-1], saved)):
+        return saved
+    if not (lacking := _lines_only_in(versions[-1], saved)):
         return saved
     base, present = versions[nearest(versions, saved)], versions[-1]
-    if not (facts_in(present) - facts_in(base)) & (facts_in(present) - facts_in(saved)):
+    if not (facts_in(present) - facts_in(base)) & lacking:
         return saved
     merged = _merged(path, base, saved, present, sides)
     return saved if facts_in(merged) == facts_in(present) else merged
@@ -52,7 +56,7 @@ def mended(path: str, versions: Sequence[Version], found: bytes, now: float, sid
     candidates: list[Version] = []
     for version in (*versions, Version(found, now, Origin.HAND)):
         if version.origin is Origin.HAND and version.data and not is_wiped(version.data):
-            earlier = [old.data for old, new in itertools.pairwise(candidates) if now - new.at < KEPT_SECONDS]
+            earlier = [old.data for old, new in itertools.pairwise(candidates) if new.is_recent(now)]
             if earlier and (last := candidates[-1].data) not in (None, version.data):
                 better = with_unseen_lines(path, list(filter(None, (*earlier, last))), version.data, sides)
                 result = _merged(path, version.data, result, better, sides)
@@ -63,25 +67,47 @@ def mended(path: str, versions: Sequence[Version], found: bytes, now: float, sid
     return result
 
 
+def searched_and_replaced(saves: Mapping[str, tuple[bytes | None, bytes]]) -> set[str]:
+    """Of files given before and after, those where the same words gave way to the same others. Pure.
+
+    In one file that cannot be told from a stale save with a line much like the one that it lacks.
+    """
+    groups: dict[tuple[frozenset[str], frozenset[str]], list[str]] = {}
+    for path, (old, new) in saves.items() if len(saves) >= _LEAST_REPLACED else ():
+        changed = _lines_only_in(old, new), _lines_only_in(new, old)
+        before, after = (words_in(" ".join(line for _, line in side.elements())) for side in changed)
+        if changed[0].total() == changed[1].total() and before & after:
+            groups.setdefault((frozenset(before - after), frozenset(after - before)), []).append(path)
+    return {path for paths in groups.values() if len(paths) >= _LEAST_REPLACED for path in paths}
+
+
 class StaleSaves:
     """Use it under the write lock."""
 
     def __init__(self, folder: Folder, swapper: Swapper, clone: Clone | None) -> None:
         self._folder, self._swapper, self._clone = folder, swapper, clone
-        self._sides = Sides(f"{folder.config.device} (editor)", folder.config.device)
+        self._sides = Sides(folder.config.device, "incoming")
         self._kept: list[str] = []
         self._dropped: list[str] = []
+        self._overwritten: dict[str, bytes] = {}
+        self.stuck: set[str] = set()
+        """The saves that lack lines and cannot be written to for now. They must not be committed."""
 
     def mend(self, paths: Collection[str] | None) -> bool:
         """Looks at `paths`, or at all that have earlier versions. Says whether it changed a file."""
         store = self._swapper.versions
         with store.together():
             known = store.paths() if paths is None or paths else set()
-            changed = [self._look_at(path) for path in sorted(known if paths is None else known & set(paths))]
+            saves = dict(self._saves(sorted(known if paths is None else known & set(paths))))
+            replaced = searched_and_replaced(saves)
+            store.forget(replaced)
+            changed = [self._try(path, found) for path, (_, found) in saves.items() if path not in replaced]
+        if self._overwritten and (at_risk := uncommitted(self._clone, self._overwritten)):
+            keep_copies(self._folder, at_risk, local_now())
         if self._kept:
             self._report(
-                "A save by hand lacked lines that had arrived since the file was opened. They were kept, in "
-                f"{name_some(self._kept)}. Reload it in your editor. If they should go, delete them again."
+                "A save by hand lacked what had arrived since the file was opened. That was kept, in "
+                f"{name_some(self._kept)}. Reload it in your editor. If a line should go, delete it again."
             )
         if self._dropped:
             self._report(
@@ -93,37 +119,55 @@ class StaleSaves:
     def _report(self, text: str) -> None:
         report_repair(self._folder.state, text)
 
-    def _look_at(self, path: str) -> bool:
+    def _saves(self, paths: Iterable[str]) -> Iterator[tuple[str, tuple[bytes | None, bytes]]]:
+        """Each file that was saved by hand since its first version, with its last version and its text."""
+        for path in paths:
+            versions = self._swapper.versions.of(path)
+            with contextlib.suppress(OSError):  # the scan reports it
+                found = self._folder.read_bytes(path)
+                is_saved = any(one.origin is Origin.HAND for one in versions[1:])
+                if versions and found and not is_wiped(found) and (is_saved or found != versions[-1].data):
+                    yield path, (versions[-1].data, found)
+
+    def _try(self, path: str, found: bytes) -> bool:
+        try:
+            return self._mend_file(path, found)
+        except OSError as error:
+            self.stuck.add(path)
+            self._report(
+                f"{path} was saved without lines that had arrived, and cannot be written: {error.strerror}. "
+                "Close the program that has it open, and it syncs with both."
+            )
+            return False
+
+    def _mend_file(self, path: str, found: bytes) -> bool:
         store = self._swapper.versions
         versions = store.of(path)
-        try:
-            found = self._folder.read_bytes(path)
-        except OSError:  # the scan reports it
-            return False
-        if not versions or found is None or is_wiped(found):
-            return False
-        if found == (last := versions[-1].data) and all(
-            one.origin is not Origin.HAND for one in versions[1:]
-        ):
-            return False
-        better = found if last is None else mended(path, versions, found, time.time(), self._sides)
-        has_followed = last is None and self._follow(path, versions, found)
+        if not versions or (last := versions[-1].data) is None:
+            has_followed = self._follow(path, versions, found)
+            store.forget([path])
+            return has_followed
+        if found != last and facts_in(found) == facts_in(last):
+            # A formatter changes no line, and tells nothing of what an editor has open.
+            store.add(path, last, found)
+            versions = store.of(path)
+        better = mended(path, versions, found, time.time(), self._sides)
         if better != found:
             self._swapper.write(path, better, found)
-            self._kept.append(f"{path} ({count(_lines_only_in(better, found).total(), 'line')})")
-        elif last and (gone := _lines_only_in(last, found)):
-            if uncommitted(self._clone, {path: last}):
-                keep_copies(self._folder, {path: last}, local_now())
+            lines = _lines_only_in(better, found).total()
+            self._kept.append(f"{path} ({count(lines, 'line')})" if lines else path)
+        if gone := _lines_only_in(last, better):
+            self._overwritten[path] = last
             for saved, result in itertools.pairwise(versions):
                 if result.origin is Origin.MENDING and gone & _lines_only_in(result.data, saved.data):
                     self._dropped.append(path)
         self._start_at_last_save(path, versions, found, better)
-        return has_followed or better != found
+        return better != found
 
     def _start_at_last_save(
         self, path: str, versions: Sequence[Version], found: bytes, better: bytes
     ) -> None:
-        """The editor still shows that save, so what a tool has written on top of it stays an arrival."""
+        """Forgets the versions before the last save by hand. What came on top of that still counts."""
         store, now = self._swapper.versions, time.time()
         start = max((at for at, one in enumerate(versions) if one.origin is Origin.HAND), default=0)
         earlier = {at: one.data for at, one in enumerate(versions[start:-1], start) if one.data}
@@ -138,9 +182,9 @@ class StaleSaves:
             store.add(path, before, after)
 
     def _follow(self, path: str, versions: Sequence[Version], found: bytes) -> bool:
-        """The save has made the file again where it was before it moved."""
+        """Merges a save under a file's old name into the file under its new one. Says whether it did."""
         earlier = [version.data for version in versions if version.data and decode(version.data)]
-        if not earlier or not decode(found) or time.time() - versions[-1].at >= KEPT_SECONDS:
+        if not earlier or not decode(found) or not versions[-1].is_recent(time.time()):
             return False
         base, place = earlier[nearest(earlier, found)], whereabouts(self._folder, self._clone, path)
         present = self._folder.read_bytes(place) if place else None

@@ -10,6 +10,7 @@ from dsh_memsync.errors import (
     GitError,
     name_some,
 )
+from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.survey import drops_in
 from dsh_memsync.store.swap import Swapper
@@ -33,6 +34,20 @@ log = logging.getLogger(__name__)
 _PUSH_ATTEMPTS = 8
 
 
+def settle_files(folder: Folder, swapper: Swapper, clone: Clone | None) -> None:
+    """Under the write lock: since it was last held a program may have written late or an edit been killed."""
+    fold_late_writes(folder, swapper, clone)
+    take_back_interrupted(folder)
+
+
+def finish_what_was_left(clone: Clone, swapper: Swapper) -> None:
+    """Under both locks, before the files are compared with the branch."""
+    checkout = Checkout(clone, swapper)
+    outgrow_old_copy(clone, checkout)
+    settle_files(clone.folder, swapper, clone)
+    checkout.finish_interrupted()
+
+
 class GitCycle:
     def __init__(self, clone: Clone, swapper: Swapper, request: Request, outcome: Outcome) -> None:
         self._clone = clone
@@ -50,9 +65,7 @@ class GitCycle:
             with self._at_remote():
                 anchor(clone, remote)
         with self._writing():
-            outgrow_old_copy(clone, self._checkout)
-            self._settle_files()
-            self._checkout.finish_interrupted()
+            finish_what_was_left(clone, self._swapper)
             self._checkout.to(clone.head)
             adopt(clone.folder)
             self._commit()
@@ -73,14 +86,9 @@ class GitCycle:
     def _writing(self) -> contextlib.AbstractContextManager[None]:
         return write_lock(self._clone.folder, self._clone.pulse.waiting)
 
-    def _settle_files(self) -> None:
-        """Another process may have been killed, or a program have written late, since the last look."""
-        fold_late_writes(self._clone.folder, self._swapper, self._clone)
-        take_back_interrupted(self._clone.folder)
-
     def _commit(self) -> None:
         with self._writing():
-            self._settle_files()
+            settle_files(self._clone.folder, self._swapper, self._clone)
             done = commit_changes(self._clone, self._swapper, self._request.message, self._request.patience)
         self._outcome.committed += done.paths
         self._outcome.waiting, self._outcome.held = done.waiting, done.held
@@ -145,7 +153,7 @@ class GitCycle:
     def _pull(self, target: str | None) -> None:
         with self._writing():
             self._clone.require_at_rest()
-            self._settle_files()
+            settle_files(self._clone.folder, self._swapper, self._clone)
             pulled = self._checkout.to(target)
             self._commit()
         self._outcome.pulled += pulled
@@ -155,7 +163,7 @@ class GitCycle:
     def _accept(self, upkeep: Upkeep) -> None:
         if upkeep.tip != self._clone.head:
             with self._writing():
-                self._settle_files()
+                settle_files(self._clone.folder, self._swapper, self._clone)
                 self._checkout.to(upkeep.tip)
                 mark_position(self._clone, time.time())
         self._outcome.filed += upkeep.filed

@@ -19,13 +19,14 @@ from dsh_memsync.store.locks import sync_lock, write_lock
 from dsh_memsync.store.scope import INDEX, Scope, scope_of
 from dsh_memsync.store.writes import is_wiped, pending_writes
 from dsh_memsync.sync.clone import Clone
+from dsh_memsync.sync.commit import drafts_of
 from dsh_memsync.sync.cycle import sync_once
 from dsh_memsync.sync.editing import Edit, editing, why_not_writable
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.history import Logged, device_of, is_ours, subject_of, time_of
 from dsh_memsync.sync.integrate import integrate
 from dsh_memsync.sync.merge import Files, Names, Sides
-from dsh_memsync.sync.objects import EXECUTABLE, Change, Commit, Draft
+from dsh_memsync.sync.objects import EXECUTABLE, Change, Commit
 from dsh_memsync.sync.pulse import Pulse
 from dsh_memsync.sync.remote import Remote
 from dsh_memsync.sync.replay import RESTORED_ARM, Difference, Replay, Step, take_back
@@ -147,11 +148,7 @@ def _rehearse_cycle(folder: Folder, pulse: Pulse, plan: Plan) -> bool:
             writes = pending_writes(folder).values()
             edits = guarded_scan(clone, writes)[0].edits
         tools = {path: write.tool for write in writes for path in write.paths}
-        by_tool = {tools.get(path, "edit") for path in edits}
-        drafts = [
-            Draft(history.message(tool), {p: new for p, new in edits.items() if tools.get(p, "edit") == tool})
-            for tool in sorted(by_tool)
-        ]
+        drafts = drafts_of(clone, edits, tools)
         plan.tip = history.build(clone.head, drafts) if drafts else clone.head
         if clone.shared and not history.is_ancestor(clone.shared, clone.fetched or clone.shared):
             plan.remarks.append("The remote's history was rewritten. Run `dsh-memsync sync` first.")
@@ -160,7 +157,7 @@ def _rehearse_cycle(folder: Folder, pulse: Pulse, plan: Plan) -> bool:
             base = history.merge_base(plan.tip, clone.fetched)
             unpushed = history.commits(base, plan.tip) if plan.tip else []
             plan.tip = integrate(clone, base, unpushed, may_merge=True)
-    return "edit" in by_tool
+    return any(path not in tools for path in edits)
 
 
 def _hand_edits(clone: Clone, log: Sequence[Commit], chosen: set[str], remarks: list[str] | None) -> set[str]:

@@ -8,7 +8,7 @@ from dsh_memsync.search.entries import Kind, kind_of
 from dsh_memsync.store import inbox, paths
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.names import is_plain_on_windows, is_portable
-from dsh_memsync.store.scope import NOTEBOOK
+from dsh_memsync.store.scope import NOTEBOOK, single_files
 from dsh_memsync.store.topics import OLD_FOLDERS
 
 FILED = (Kind.NOTE, Kind.ARCHIVED, Kind.TOPIC)
@@ -38,7 +38,7 @@ def viewable(folder: Folder, typed: str) -> str:
 
 
 def is_editable(folder: Folder, path: str) -> bool:
-    if path in (folder.config.soul_file, folder.config.memory_file, NOTEBOOK):
+    if path in single_files(folder.config):
         return True
     is_good_name = paths.is_readable(path) and all(map(is_portable, path.split("/")))
     return kind_of(path) in FILED and (is_good_name or _is_listed(folder, path))

@@ -204,6 +204,15 @@ def test_it_survives_the_deletion_of_its_own_state(fleet, pair):
     wait_for(lambda: fleet.pushed(X).endswith("four") and laptop.status()["daemon"] == daemon.pid)
 
 
+def test_it_takes_its_lock_again_when_a_backup_is_unpacked_over_it(fleet, pair):
+    laptop, _ = pair
+    [daemon] = started(laptop)
+    laptop.write(".memsync/unpacked", "")
+    laptop.move(".memsync/unpacked", ".memsync/daemon.lock")
+    laptop.append(X, "four\n")
+    wait_for(lambda: laptop.status()["daemon"] == daemon.pid)
+
+
 def test_an_edit_whose_event_was_lost_is_found(fleet, pair):
     laptop, _ = pair
     [daemon] = started(laptop)

@@ -89,6 +89,21 @@ def test_a_handle_that_stays_open_for_hours_and_across_a_move_keeps_its_writes(
     assert not list(desktop.dir.glob(".memsync/replaced/*"))
 
 
+@pytest.mark.parametrize("place", ["private/x.md", "notes/renamed.md"])
+def test_a_late_write_never_brings_back_a_note_that_was_moved_away_here(fleet, pair, place):
+    laptop, desktop = pair
+    with open(desktop.dir / X, "a") as handle:
+        laptop.write(X, "ONE\ntwo\nthree\n")
+        fleet.settle(laptop, desktop)
+        desktop.move(X, place)
+        handle.write("late\n")
+    fleet.settle(desktop, laptop)
+    if place.startswith("private/"):
+        assert (laptop.files(), desktop.trashed()) == ({}, {X: ["one\ntwo\nthree\nlate\n"]})
+    else:
+        assert laptop.files() == {place: "ONE\ntwo\nthree\nlate\n"}
+
+
 def test_appends_that_race_with_checkouts_are_never_lost(fleet, pair):
     laptop, desktop = pair
     stop, written = threading.Event(), []

@@ -60,6 +60,14 @@ def test_what_is_typed_after_the_kill_outlasts_taking_the_edit_back(fleet, pair)
     assert "was cut short" in str(laptop.status()["warnings"])
 
 
+def test_a_damaged_journal_pauses_and_pushes_no_half(fleet, pair):
+    laptop, _ = pair
+    assert run_with_points(lambda: several_changes(laptop), lambda _: "ONE" in laptop.read(X) and die())
+    laptop.write(".memsync/edit/journal.json", "")
+    assert "may be half made" in laptop.run("sync", code=3).stderr
+    assert (laptop.status()["state"], fleet.pushed(X)) == ("paused", "one\ntwo\nthree")
+
+
 @pytest.mark.parametrize("trouble", [KeyboardInterrupt(), PermissionError(13, "in use")])
 def test_ctrl_c_or_a_file_that_cannot_be_moved_takes_the_edit_back_at_once(pair, monkeypatch, trouble):
     laptop, _ = pair

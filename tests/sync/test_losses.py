@@ -115,6 +115,53 @@ def test_one_wiped_file_is_held_until_text_comes_back(fleet, pair, left):
     assert (fleet.pushed(NOTES[0]), laptop.held()) == ("other words altogether", {})
 
 
+@pytest.mark.parametrize("how", ["by hand", "by a tool"])
+def test_moving_a_wiped_note_does_not_release_it(fleet, pair, how):
+    laptop, _ = pair
+    before = laptop.files()
+    laptop.write("notes/x.md", "")
+    laptop.sync()
+    laptop.move("notes/x.md", "topics/x.md") if how == "by hand" else laptop.call("memory_forget", id="x")
+    assert not any(laptop.sync().pushed for _ in range(2))
+    laptop.run("resolve", "--restore")
+    assert laptop.live() == before
+
+
+def test_a_line_after_the_nul_bytes_of_a_crash_is_not_the_text_come_back(fleet, pair):
+    laptop, _ = pair
+    laptop.write("notes/x.md", b"\0" * 14)
+    laptop.sync()
+    laptop.append("notes/x.md", "four\n")
+    assert not laptop.sync().pushed
+    laptop.run("resolve", "--restore")
+    assert fleet.pushed("notes/x.md") == "one\ntwo\nthree\nfour"
+
+
+def test_following_a_rewritten_remote_confirms_no_accident(fleet, pair):
+    laptop, _ = pair
+    laptop.append("notes/x.md", "four\n")
+    laptop.commit()
+    laptop.write("notes/x.md", "")
+    plain = fleet.plain_clone()
+    plain.git("commit", "--amend", "-m", "reworded")
+    plain.git("push", "--force")
+    laptop.sync()
+    assert list(laptop.held()) == ["notes/x.md"]
+    assert laptop.trashed() == {"notes/x.md": ["one\ntwo\nthree\nfour\n"]}
+
+
+def test_each_accident_can_be_settled_alone_and_one_that_nobody_saw_is_not_confirmed(fleet, pair):
+    laptop, _ = pair
+    shutil.rmtree(laptop.dir / "topics")
+    laptop.write("notes/x.md", "")
+    laptop.sync()
+    laptop.run("resolve", "--restore", "topics")
+    assert (len(laptop.files("topics/*")), list(laptop.held())) == (3, ["notes/x.md"])
+    laptop.write("MEMORY.md", b"\0" * 18)
+    laptop.run("resolve", "--delete")
+    assert (fleet.pushed("notes/x.md"), list(laptop.held())) == ("", ["MEMORY.md"])
+
+
 def test_an_incoming_line_does_not_pass_for_the_text_of_a_wiped_file(fleet, pair):
     laptop, desktop = pair
     laptop.write("notes/x.md", "")
@@ -166,9 +213,8 @@ def test_overwritten_files_come_back_with_what_was_added_to_them_since(fleet, pa
     laptop.run("resolve", "--restore")
     desktop.sync()
     before[NOTES[0]] += "typed later\n"
-    after = desktop.files()
-    assert after.pop(NOTES[5]).startswith(before.pop(NOTES[5]) + "from the desktop\n")
-    assert (after, laptop.held()) == (before, {})
+    before[NOTES[5]] += "from the desktop\n"
+    assert (desktop.files(), laptop.held()) == (before, {})
     assert laptop.trashed()[NOTES[6]] == ["oops\n"]
 
 

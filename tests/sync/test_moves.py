@@ -46,3 +46,17 @@ def test_a_new_note_is_not_taken_for_a_deleted_one_with_the_same_kind_of_header(
 def test_equal_files_go_to_their_own_names():
     deleted, arrived = ({f"{top}/{name}": b"same" for name in "abc"} for top in ("old", "new"))
     assert find_moves(deleted, arrived) == {f"old/{name}": f"new/{name}" for name in "abc"}
+
+
+def test_a_change_that_the_remote_once_made_and_took_back_is_still_ours_to_make(fleet, pair):
+    laptop, desktop = pair
+    laptop.write("notes/list.md", "- eggs\n")
+    fleet.settle(laptop, desktop)
+    for device in (laptop, desktop):
+        device.move(X, "notes/archive/x.md")
+        device.append("notes/list.md", "- milk\n")
+    laptop.sync()
+    laptop.move("notes/archive/x.md", X)
+    laptop.write("notes/list.md", "- eggs\n")
+    fleet.settle(laptop, desktop)
+    assert laptop.files() == {"notes/archive/x.md": "one\ntwo\nthree\n", "notes/list.md": "- eggs\n- milk\n"}

@@ -48,6 +48,33 @@ def test_the_whole_home_is_brought_up_to_date_with_an_edit_made_since(fleet, age
     assert "An older copy was put over" in str(laptop.status()["warnings"])
 
 
+def test_a_copy_over_a_device_that_was_set_up_again_keeps_that_devices_notes(fleet, aged):
+    _, backup, expected = aged
+    fresh = fleet.device("fresh", sync=False, remote=None)
+    fresh.write("notes/new.md", "only here\n")
+    fresh.sync()
+    copy(backup, fresh.home)
+    fresh.sync()
+    assert fresh.read("notes/new.md") == fleet.pushed("notes/new.md") + "\n"
+    assert fresh.files() == expected | {"notes/new.md": "only here\n"}
+
+
+def test_a_copy_of_the_visible_files_with_new_dates_is_held_too(fleet, pair):
+    laptop, desktop = pair
+    for name in "ab":
+        laptop.write(f"notes/{name}.md", f"{name}\n")
+    fleet.settle(laptop, desktop)
+    shutil.copytree(laptop.dir / "notes", backup := fleet.root / "backup")
+    desktop.append(X, "four\n")
+    desktop.append("notes/a.md", "more\n")
+    fleet.settle(desktop, laptop)
+    for file in backup.iterdir():
+        (laptop.dir / "notes" / file.name).unlink()
+    copy(backup, laptop.dir / "notes", keeps_times=False)
+    laptop.sync()
+    assert (list(laptop.held()), fleet.pushed(X)) == (["notes/a.md", X], "one\ntwo\nthree\nfour")
+
+
 def test_a_commit_that_was_not_pushed_yet_outlasts_the_copy(fleet, aged):
     laptop, backup, _ = aged
     laptop.append(X, "not pushed\n")

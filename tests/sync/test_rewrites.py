@@ -2,7 +2,7 @@
 
 import pytest
 
-from dsh_memsync.errors import PausedError, RoleError
+from dsh_memsync.errors import PausedError, RewrittenError, RoleError
 from dsh_memsync.sync.rewrite import Choice
 from tests.fleet import git
 
@@ -157,6 +157,21 @@ def test_a_child_that_finds_the_remote_empty_sends_no_stale_copies(fleet, family
         3,
         ["inbox/done/idea.md", "inbox/done/old.md"],
     )
+
+
+def test_a_child_takes_no_file_for_its_own_when_a_primary_that_is_behind_fills_the_remote(fleet, family):
+    laptop, phone = family
+    desktop = fleet.device("desktop")
+    laptop.append(X, "four\n")
+    fleet.settle(laptop, phone)
+    fleet.git("update-ref", "-d", "refs/heads/main")
+    phone.sync()
+    desktop.sync()
+    with pytest.raises(RewrittenError):
+        phone.sync()
+    laptop.sync(on_rewrite=Choice.REPUBLISH)
+    fleet.settle(phone, laptop)
+    assert laptop.files() == phone.files() == {X: "one\ntwo\nthree\nfour\n"}
 
 
 @pytest.mark.parametrize("set_by", ["configuration", "git"])

@@ -1,5 +1,7 @@
 """An editor saves a buffer from before a pull or a tool's write."""
 
+import os
+
 import pytest
 
 from dsh_memsync.sync.merge import Sides
@@ -182,6 +184,55 @@ def test_core_memory_under_any_name_is_merged_for_a_tool_and_an_editor(fleet):
     laptop.write("CORE", "## Me\n- A\n- typed\n")
     laptop.sync()
     assert laptop.live() == {"CORE": "## Me\n- A\n- typed\n- agent\n"}
+
+
+def test_a_save_that_cannot_be_mended_yet_waits_while_the_rest_syncs(fleet, pulled):
+    pulled.write(X, OPENED + "mine\n")
+    pulled.write("notes/other.md", "other\n")
+    replace = os.replace
+
+    def as_windows_does_for_an_open_file(source, target):
+        if str(target).endswith(X):
+            raise PermissionError(13, "in use")
+        replace(source, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "replace", as_windows_does_for_an_open_file)
+        assert pulled.sync().committed == ["notes/other.md"]
+    pulled.sync()
+    assert fleet.pushed(X) == OPENED + "theirs\nmine"
+
+
+def test_a_formatter_is_no_save_by_hand(fleet, pulled):
+    pulled.write(X, pulled.read(X).replace("\n", "\r\n"))
+    pulled.sync()
+    pulled.write(X, OPENED + "mine\n")
+    pulled.sync()
+    assert fleet.pushed(X).splitlines() == ["one", "two", "three", "theirs", "mine"]
+
+
+def test_a_pull_under_a_clock_that_is_years_behind_still_counts(fleet, pair):
+    laptop, desktop = pair
+    laptop.append(X, "theirs\n")
+    laptop.sync()
+    with clock_ahead(-2000 * DAY):
+        desktop.sync()
+    desktop.write(X, OPENED + "mine\n")
+    desktop.sync()
+    assert fleet.pushed(X) == OPENED + "theirs\nmine"
+
+
+def test_a_search_and_replace_over_pulled_lines_doubles_none(fleet, pair):
+    laptop, desktop = pair
+    paths = [f"notes/{name}.md" for name in "abc"]
+    for line in ("- first", "- see Bob"):
+        for path in paths:
+            laptop.append(path, f"{line} {path}\n")
+        fleet.settle(laptop, desktop)
+    for path in paths:
+        desktop.write(path, desktop.read(path).replace("Bob", "Robert"))
+    desktop.sync()
+    assert [fleet.pushed(path) for path in paths] == [f"- first {p}\n- see Robert {p}" for p in paths]
 
 
 def test_a_damaged_store_of_versions_stops_nothing(fleet, pulled):

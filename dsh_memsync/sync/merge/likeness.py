@@ -1,9 +1,9 @@
-"""How alike two texts are. Spacing, letter case and Markdown's punctuation make no difference."""
+"""How alike two texts are. Spacing and Markdown's punctuation make no difference."""
 
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from dsh_memsync.search.tokens import pieces
@@ -21,6 +21,7 @@ _MARKUP = re.compile(r"[\s*_#>`|\\•+-]+")
 # Two people do not write so much alike by chance.
 _TELLING_BYTES = 25
 _MOST_PAIRS = 10_000
+_MOST_COMPARED = 6
 
 
 def words_in(text: str) -> Counter[str]:
@@ -47,14 +48,17 @@ def loses_most(old: Counter[str], new: Counter[str]) -> bool:
 
 
 def facts_in(data: bytes) -> Facts:
-    """A heading or a label that has text under it is that text's place, and no fact of its own."""
+    return Counter(fact for fact, _ in _facts(data))
+
+
+def _facts(data: bytes) -> Iterator[tuple[tuple[str, str], bool]]:
+    """Each, and whether it is a heading or a label that others stand under."""
     document = header.parse(as_text(data))
-    found = Counter((_IN_HEADER, _plain(field.raw)) for field in document.fields)
+    yield from (((_IN_HEADER, _plain(field.raw)), False) for field in document.fields)
     for line in Outline.of(document.body).lines:
-        if line.kind is Kind.ITEM or not any(child.holder is line for child in line.children):
-            said = (_plain(part) for part in header.split_lines(line.text) if not marker_of(part))
-            found.update(("\n".join(line.place), part) for part in said if part)
-    return found
+        is_place = line.kind is not Kind.ITEM and any(child.holder is line for child in line.children)
+        said = (_plain(part) for part in header.split_lines(line.text) if not marker_of(part))
+        yield from ((("\n".join(line.place), part), is_place) for part in said if part)
 
 
 def _plain(line: str) -> str:
@@ -63,8 +67,19 @@ def _plain(line: str) -> str:
 
 def nearest(versions: Sequence[bytes], saved: bytes) -> int:
     """Which of `versions`, oldest first, `saved` was most likely made from. The later one wins a tie."""
-    facts = [facts_in(version) for version in versions]
-    typed = _before_editing(facts_in(saved), facts)
+    if len(versions) > _MOST_COMPARED + 2:
+        # Reading places is slow, so plain lines pick those worth it.
+        lines = Counter(map(bytes.strip, saved.splitlines()))
+        inner = sorted(
+            range(len(versions) - 2, 0, -1),
+            key=lambda at: _distance(Counter(map(bytes.strip, versions[at].splitlines())), lines),
+        )
+        picked = sorted({0, *inner[:_MOST_COMPARED], len(versions) - 1})
+        return picked[nearest([versions[at] for at in picked], saved)]
+    # Two writers often add the same heading, such as today's date, so having it shows nothing.
+    places = {fact for fact, is_place in _facts(saved) if is_place}
+    *facts, own = (Counter(f for f, _ in _facts(data) if f not in places) for data in (*versions, saved))
+    typed = _before_editing(own, facts)
     distances = {at: _distance(facts[at], typed) for at in range(_surely_seen(facts, typed), len(facts))}
     least, words = min(distances.values()), words_in(as_text(saved))
     tied = [at for at in reversed(distances) if distances[at] == least]

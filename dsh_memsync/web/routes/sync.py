@@ -108,7 +108,7 @@ def _resolve(site: Site, action: str, path: str = "", keep: str = "", block: str
         return {"paths": resolve.send_held(folder, path or None, site.pulse)}
     else:
         decide = resolve.restore_losses if action == "restore" else resolve.confirm_losses
-        return {"paths": decide(folder, site.pulse)}
+        return {"paths": decide(folder, site.pulse, path)}
     return {"paths": [path]}
 
 
