@@ -15,16 +15,16 @@ from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.ledger import Job
-from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import stem_of
 from dsh_memsync.store.scope import ARCHIVE
+from dsh_memsync.sync.editing import at_rest
 from dsh_memsync.sync.restoring import back_up
 
 
 def compact(run: Run) -> None:
     folder = run.folder
     rewrites = _rewrites(run, _duplicates(folder))
-    with write_lock(folder):
+    with at_rest(folder):
         now, changes = local_now(), {}
         for path, change in rewrites.items():
             if text_at(folder, path) == change.old:

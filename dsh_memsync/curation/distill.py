@@ -22,16 +22,16 @@ from dsh_memsync.store.budget import over_budget
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.drops import place_drop
 from dsh_memsync.store.ledger import Job
-from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import numbered
 from dsh_memsync.store.transcripts import waiting_transcripts
+from dsh_memsync.sync.editing import at_rest
 
 
 def distill(run: Run) -> None:
     got, is_primary = harvest(run), run.folder.config.writes_everything
     can_ask = run.failure is None or isinstance(run.failure, BadAnswerError)
     shorter = _shorter_core(run, got.facts) if is_primary and can_ask else {}
-    with write_lock(run.folder):
+    with at_rest(run.folder):
         shelf, now = Shelf(run.folder), local_now()
         new = shelf.with_facts(got.facts, now)
         run.report.remarks += _remarks_on_paths(shelf, new)

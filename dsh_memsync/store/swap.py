@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from dsh_memsync.durable import flush, write_unflushed
+from dsh_memsync.durable import append_to_file, flush, write_unflushed
 from dsh_memsync.store.folder import Folder, is_settled
 from dsh_memsync.store.notes import is_prose
 from dsh_memsync.store.scope import TRASH
@@ -78,6 +78,11 @@ class Swapper:
             write_unflushed(staged, data, mode)
             flush([staged])
             self.put(path, staged, seen)
+
+    def append(self, path: str, more: bytes, seen: bytes) -> None:
+        """Replaces nothing, so no other program's write can be late for it."""
+        self.versions.add(path, seen, seen + more)
+        append_to_file(self._root / path, more)
 
     def put(self, path: str, staged: Path | str, seen: bytes | None) -> None:
         """Moves `staged`, a flushed file, to `path`, where `seen` was just read."""

@@ -130,7 +130,7 @@ class Clone:
 
     def share(self, commit: str | None) -> None:
         if commit is None and self._shared:
-            write_lasting(self.record("parted"), {})
+            write_lasting(self.record("parted"), {"commit": self._shared.commit})
         if commit is None or commit != self.shared:
             self.start_sharing(commit)
 
@@ -143,9 +143,9 @@ class Clone:
             self.record("shared").unlink(missing_ok=True)
 
     @property
-    def has_ever_shared(self) -> bool:
-        """With this remote before it was emptied, or with an earlier one."""
-        return bool(self._shared) or self.record("parted").exists()
+    def last_shared(self) -> str | None:
+        """With this remote, or with an earlier one."""
+        return self.shared or read_lasting(self.record("parted"), lambda commit: str(commit))
 
     @property
     def synced_branch(self) -> str | None:

@@ -42,8 +42,8 @@ from dsh_memsync.sync.steps import GitCycle, settle_files
 from dsh_memsync.sync.unversioned import file_in_place
 
 MAX_MESSAGE = 2000
-_MOST_MENDS = 5
-"""Three records, git's index, and the objects."""
+_MOST_MENDS = 6
+"""Four records, git's index, and the objects."""
 
 
 def sync_once(config: Config, request: Request, pulse: Pulse) -> Outcome:

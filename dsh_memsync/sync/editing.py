@@ -277,6 +277,14 @@ def take_back_interrupted(folder: Folder) -> None:
         report_repair(folder.state, f"A change by `{tool}` was cut short, and is taken back. Run it again.")
 
 
+@contextlib.contextmanager
+def at_rest(folder: Folder) -> Iterator[None]:
+    """The write lock, for whoever decides by what the files hold: none is left half edited."""
+    with write_lock(folder):
+        take_back_interrupted(folder)
+        yield
+
+
 def _take_back(folder: Folder, progress: Callable[[str], None]) -> str:
     """Returns the name of the edit's tool."""
     try:
@@ -345,8 +353,7 @@ def editing(
     """
     if not (any_role or folder.config.writes_everything):
         raise RoleError(why_not_writable(folder.config))
-    with write_lock(folder):
-        take_back_interrupted(folder)
+    with at_rest(folder):
         edit = Edit(folder, tool, is_new_text)
         yield edit
         edit._apply(progress)

@@ -1,11 +1,13 @@
 """Writes incoming files over edited ones, and keeps the edit. Use it under the write lock."""
 
 import logging
+import re
 from collections.abc import Iterable, Mapping
 
 from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.drops import place_drop
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.notes import is_prose
 from dsh_memsync.store.swap import LateWrite, Swapper
 from dsh_memsync.store.trash import keep_copies
 from dsh_memsync.store.writes import is_wiped
@@ -16,6 +18,8 @@ from dsh_memsync.sync.moves import whereabouts
 from dsh_memsync.sync.repairs import report_repair
 
 log = logging.getLogger(__name__)
+
+_PLAIN_ITEM = re.compile(rb"[-*+] [^\r\n\0]*(?<!:)\r?\n")
 
 
 def read_files(folder: Folder, paths: Iterable[str]) -> dict[str, bytes]:
@@ -73,6 +77,10 @@ def _fold_late_write(folder: Folder, swapper: Swapper, clone: Clone | None, late
                 trash = keep_copies(folder, {path: late.written}, local_now())
                 report_repair(folder.state, f"A program wrote to {path} after it had gone. See {trash}.")
                 return True
+        if folder.config.writes_everything and (more := _more_of_one_list(late, current.get(path, b""))):
+            # A merge would replace the file, and a program that keeps appending would be late again.
+            swapper.append(path, more, current[path])
+            return True
         base = {path: late.seen}
         fold_into(folder, swapper, base, {path: late.written}, _unwiped(current, base), current)
         log.info("%s was written through a handle to its old copy. Both changes are kept.", path)
@@ -81,6 +89,19 @@ def _fold_late_write(folder: Folder, swapper: Swapper, clone: Clone | None, late
         drop = place_drop(folder, "inbox/recovered.md", late.written, "inbox")
         log.warning("%s cannot be written (%s), so that text is in %s.", path, error.strerror, drop)
     return True
+
+
+def _more_of_one_list(late: LateWrite, current: bytes) -> bytes:
+    """The late write's new items, if they continue a list that `current` still ends with and lacks them."""
+    more = late.written.removeprefix(late.seen)
+    last = late.seen.splitlines(keepends=True)[-1:]
+    if not (
+        last and late.written.startswith(late.seen) and current.count(last[0]) == 1 and is_prose(late.path)
+    ):
+        return b""
+    rest, new = (part.splitlines(keepends=True) for part in (current[current.index(last[0]) :], more))
+    is_list = all(_PLAIN_ITEM.fullmatch(line) for line in (*rest, *new))
+    return more if is_list and not set(new) & set(current.splitlines(keepends=True)) else b""
 
 
 def _was_pulled_away(swapper: Swapper, path: str) -> bool:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from dsh_memsync.errors import ConflictError, name_some
-from dsh_memsync.store.inbox import is_drop_name
 from dsh_memsync.store.scope import INDEX
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.merge import beside
@@ -60,11 +59,11 @@ def integrate(
 def _superseded(clone: Clone, base: str | None, remote: str, ours: Sequence[Change]) -> set[str]:
     """Our new files that the remote has had just so since `base`, as those of an old copy are.
 
-    With a history in common, a new file may be half of a move, and a drop says the same on another day.
+    None counts beside a deletion, since it may be the other half of a move.
     """
     if any(change.new is None for change in ours):
         return set()
-    new = {c.path: c.new.oid for c in ours if c.new and not c.old and not (base and is_drop_name(c.path))}
+    new = {c.path: c.new.oid for c in ours if c.new and not c.old}
     had = clone.history.versions(base, remote, new) if new else set()
     return {path for path, oid in new.items() if (path, oid) in had}
 

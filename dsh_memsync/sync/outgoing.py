@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 AWAITS_A_PRIMARY = (
     "The remote no longer holds the memory, and only a primary may fill it. Sync on one, or run "
-    "`dsh-memsync config set role primary` here. Drops wait on this device until then."
+    "`dsh-memsync config set role primary` here. Until then only new drops are sent."
 )
 
 
@@ -40,7 +40,7 @@ def awaits_a_primary(clone: Clone) -> bool:
 
     Its files would count as its own there, and reach the primary as drops that are out of date.
     """
-    if clone.config.writes_everything or clone.head in (None, clone.fetched) or not clone.has_ever_shared:
+    if clone.config.writes_everything or clone.head in (None, clone.fetched) or not clone.last_shared:
         return False
     if clone.history.merge_base(clone.head, clone.fetched):
         return False
@@ -48,6 +48,18 @@ def awaits_a_primary(clone: Clone) -> bool:
         all(map(inbox.is_drop_name, clone.history.files(tip))) for tip in (clone.fetched, clone.head)
     )
     return theirs and not ours
+
+
+def new_drops_alone(clone: Clone) -> str | None:
+    """While it `awaits_a_primary`: a commit on the remote's tip with the drops that no remote has had."""
+    history = clone.history
+    if not history.sizes(filter(None, [clone.last_shared])):
+        return None
+    base = history.merge_base(clone.last_shared, clone.head)
+    new = [change for change in history.diff(base, clone.head) if change.new and not change.old]
+    left_out = _refused(clone, base, new) | unfit_for_commit(clone, new)
+    edits = {change.path: change.new for change in new if change.path not in left_out}
+    return history.build(clone.fetched, [Draft(history.message("memory_inbox"), edits)]) if edits else None
 
 
 def vet(clone: Clone, base: str | None, *, was_published: bool = False) -> list[Commit]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from dsh_memsync.errors import DamagedRecordError
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.state import write_lasting
 from dsh_memsync.store.writes import pending_writes
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.deferred import Deferred, write_deferred
@@ -22,7 +23,12 @@ def recover_record(folder: Folder, pulse: Pulse, error: DamagedRecordError) -> N
     """Call it under the sync lock."""
     with write_lock(folder, pulse.waiting):
         clone = Clone(folder, pulse)
-        ways = {"shared": _recover_shared, "deferred": _recover_deferred, "holds": _recover_holds}
+        ways = {
+            "shared": _recover_shared,
+            "deferred": _recover_deferred,
+            "holds": _recover_holds,
+            "parted": _recover_parted,
+        }
         recover = next((way for name, way in ways.items() if clone.record(name) == error.path), None)
         if recover is None:
             raise error
@@ -33,6 +39,12 @@ def _recover_shared(clone: Clone) -> str:
     """The remote's earlier tips count too: its present one may be a rewrite that nobody has accepted."""
     tips = clone.history.earlier_tips(clone.tracking_ref) if clone.fetched else []
     clone.start_sharing(clone.history.newest_common(clone.head, tips))
+    return "No file changed."
+
+
+def _recover_parted(clone: Clone) -> str:
+    """If all counts as sent, the drops go once a primary has filled the remote, and none goes twice."""
+    write_lasting(clone.record("parted"), {"commit": clone.head})
     return "No file changed."
 
 

@@ -1,6 +1,5 @@
 """Brings files back from a backup or from the trash, as an edit that syncs like any other."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,7 +22,7 @@ from dsh_memsync.store.scope import NOTEBOOK, is_never, single_files
 from dsh_memsync.store.texts import decoded
 from dsh_memsync.store.trash import Trashed, purge
 from dsh_memsync.store.writes import digest, is_wiped
-from dsh_memsync.sync.editing import Edit, editing, take_back_interrupted
+from dsh_memsync.sync.editing import Edit, at_rest, editing
 from dsh_memsync.sync.merge import Sides, identity, merge_text
 
 _TOOL = "restore"
@@ -47,22 +46,14 @@ class Restored:
         return {"restored": self.written, "trashed": self.trashed, **more}
 
 
-@contextlib.contextmanager
-def _at_rest(folder: Folder) -> Iterator[None]:
-    """An edit that a kill cut short has changed half of its files, and may have others in the trash."""
-    with write_lock(folder):
-        take_back_interrupted(folder)
-        yield
-
-
 def back_up(folder: Folder, reason: Reason, now: datetime, progress: Callable[[str], None]) -> Backup:
-    with _at_rest(folder):
+    with at_rest(folder):
         return create_backup(folder, reason, now, progress)
 
 
 def purge_trashed(folder: Folder, items: Sequence[Trashed]) -> list[Trashed]:
     """Returns those that were still there."""
-    with _at_rest(folder):
+    with at_rest(folder):
         return purge(folder, items)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from dsh_memsync.errors import name_some
@@ -74,7 +75,9 @@ def searched_and_replaced(saves: Mapping[str, tuple[bytes | None, bytes]]) -> se
     """
     groups: dict[tuple[frozenset[str], frozenset[str]], list[str]] = {}
     for path, (old, new) in saves.items() if len(saves) >= _LEAST_REPLACED else ():
-        changed = _lines_only_in(old, new), _lines_only_in(new, old)
+        if not (gone := _lines_only_in(old, new)):
+            continue
+        changed = gone, _lines_only_in(new, old)
         before, after = (words_in(" ".join(line for _, line in side.elements())) for side in changed)
         if changed[0].total() == changed[1].total() and before & after:
             groups.setdefault((frozenset(before - after), frozenset(after - before)), []).append(path)
@@ -147,7 +150,7 @@ class StaleSaves:
             has_followed = self._follow(path, versions, found)
             store.forget([path])
             return has_followed
-        if found != last and facts_in(found) == facts_in(last):
+        if _is_reformatted(last, found):
             # A formatter changes no line, and tells nothing of what an editor has open.
             store.add(path, last, found)
             versions = store.of(path)
@@ -199,4 +202,12 @@ class StaleSaves:
 
 
 def _lines_only_in(data: bytes | None, other: bytes | None) -> Facts:
+    """Most saves only add lines, which shows without the slow reading of places."""
+    rest = iter((other or b"").splitlines())
+    if all(line in rest for line in (data or b"").splitlines()):
+        return Counter()
     return facts_in(data or b"") - facts_in(other or b"")
+
+
+def _is_reformatted(old: bytes, new: bytes) -> bool:
+    return not new.startswith(old) and facts_in(old) == facts_in(new)

@@ -22,7 +22,7 @@ from dsh_memsync.sync.damage import anchor
 from dsh_memsync.sync.editing import take_back_interrupted
 from dsh_memsync.sync.folding import fold_late_writes
 from dsh_memsync.sync.integrate import integrate
-from dsh_memsync.sync.outgoing import AWAITS_A_PRIMARY, awaits_a_primary, vet
+from dsh_memsync.sync.outgoing import AWAITS_A_PRIMARY, awaits_a_primary, new_drops_alone, vet
 from dsh_memsync.sync.position import mark_position, outgrow_old_copy
 from dsh_memsync.sync.remote import Remote
 from dsh_memsync.sync.request import Outcome, Request
@@ -105,6 +105,8 @@ class GitCycle:
             remote.fetch()
             if awaits_a_primary(self._clone):
                 log.warning("%s", AWAITS_A_PRIMARY)
+                if self._may_push and (drops := new_drops_alone(self._clone)):
+                    self._outcome.pushed = remote.push(drops)
                 return
             self._take_in()
             self._clone.share(self._clone.fetched)

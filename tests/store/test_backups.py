@@ -14,7 +14,7 @@ from dsh_memsync.store.dates import local_now
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.trash import list_trash
 from dsh_memsync.sync import restoring
-from tests.fleet import TRANSCRIPT, note
+from tests.fleet import TRANSCRIPT, note, topic
 from tests.killing import die, run_with_points
 
 MEMORY = {"soul.md": "s", "MEMORY.md": "m", "notebook.md": "n", "topics/王工.md": "t", "notes/a/b.png": "p"}
@@ -212,7 +212,8 @@ def test_a_backup_made_under_a_wrong_clock_takes_its_turn(alone):
 def test_each_backup_says_why_it_was_made(alone):
     alone.write("backups/20261027-101500/MEMORY.md", "by dsh-mm")
     name = back_up(alone)
-    alone.write("topics/copy.md", "t")
+    for path in ("topics/ann.md", "topics/copy.md"):
+        alone.write(path, topic("Ann", "tall"))
     alone.compact()
     alone.write("soul.md", "changed")
     restore(alone, name)

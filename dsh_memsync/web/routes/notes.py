@@ -10,11 +10,10 @@ from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.search.entries import Kind, id_of, kind_of, line_ids
 from dsh_memsync.store import conflicts, header, notebook, notes, topics
 from dsh_memsync.store.dates import format_date, local_now
-from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.names import numbered, slug
 from dsh_memsync.store.scope import NOTEBOOK
 from dsh_memsync.store.texts import read_text
-from dsh_memsync.sync.editing import editing
+from dsh_memsync.sync.editing import at_rest, editing
 from dsh_memsync.web import places
 from dsh_memsync.web.forms import form_of, with_form
 from dsh_memsync.web.routes.files import merge_json, require_text
@@ -89,7 +88,7 @@ def _notebook(site: Site, action: str, id: str = "", content: str = "", tag: str
     """Changes one line: `id`. An updated line moves to the end, and is added even if the old one has gone."""
     if action != "add":
         needed("id", id)
-    with write_lock(site.folder):
+    with at_rest(site.folder):
         lines = _notebook_lines(site)
         names = (*line_ids(lines).items(), *line_ids(lines, in_full=True).items())
         number = next((number for number, name in names if name == id and action != "add"), None)
