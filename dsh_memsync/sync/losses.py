@@ -169,7 +169,7 @@ class Weighing:
         tip: str | None,
         changes: Mapping[str, Altered],
         writes: Iterable[Write] = (),
-        last_look: float | None = None,
+        last_look: os.stat_result | None = None,
         rewritten: Collection[str] = (),
     ) -> None:
         self._clone, self._tip, self._last_look = clone, tip, last_look
@@ -188,8 +188,10 @@ class Weighing:
         }
         self._reverted = self._earlier_versions(edited)
         self._is_old_copy = any(map(self._is_copied_in, self._reverted))
-        copied = sum(map(self._is_written_since, rewritten)) if self._reverted else 0
-        if copied and copied + len(self._reverted) > 2:
+        # A backup can hold a version that no commit has.
+        older = self._reverted | {p for p in edited if self._is_copied_in(p) and self._lacks_lines(p)}
+        copied = sum(map(self._is_written_since, rewritten)) if older else 0
+        if copied and copied + len(older) > 2:
             self._is_old_copy = True
         is_wholesale = self._is_old_copy or len(self._reverted) >= _SEVERAL_FILES
         arrived = self._new.keys() - self._old.keys()
@@ -212,7 +214,8 @@ class Weighing:
 
     def _is_written_since(self, path: str) -> bool:
         with contextlib.suppress(OSError):
-            return os.lstat(self._clone.folder.root / path).st_ctime > (self._last_look or math.inf)
+            since = self._last_look.st_ctime if self._last_look else math.inf
+            return os.lstat(self._clone.folder.root / path).st_ctime > since
         return False
 
     def _earlier_versions(self, paths: Collection[str]) -> set[str]:
@@ -229,7 +232,7 @@ class Weighing:
         if self._last_look is None or not self._clone.folder.exists(path):
             return False
         found = os.lstat(self._clone.folder.root / path)
-        return found.st_mtime < self._last_look and is_settled(found, self._last_look)
+        return found.st_mtime < self._last_look.st_mtime and is_settled(found, self._last_look.st_mtime)
 
     def after(self, before: Losses) -> Losses:
         """What is held and remembered, given what was."""

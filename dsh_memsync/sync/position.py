@@ -46,10 +46,10 @@ def is_copied_over(folder: Folder) -> bool:
     return len(_marks(folder)) > 1
 
 
-def last_look(folder: Folder) -> float | None:
-    """When the folder was found to be at its commit."""
+def last_look(folder: Folder) -> os.stat_result | None:
+    """The mtime is when the folder was found to be at its commit; the ctime, when the disk noted that."""
     with contextlib.suppress(IndexError, FileNotFoundError):
-        return _marks(folder)[-1].file.stat().st_mtime
+        return _marks(folder)[-1].file.stat()
     return None
 
 

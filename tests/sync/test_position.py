@@ -1,7 +1,9 @@
 """An old backup that is copied over the folder reverts nothing on other devices."""
 
+import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -92,6 +94,22 @@ def test_a_copy_of_the_visible_files_alone_is_held_however_few_changed(fleet, ag
     assert "an older copy was put over" in laptop.held()[X]
     laptop.run("resolve", "--restore")
     assert (laptop.live(), laptop.held()) == (expected, {})
+
+
+def test_a_copied_file_that_no_commit_ever_had_is_held_too(fleet, pair):
+    laptop, desktop = pair
+    for name in ("a", "b"):
+        laptop.write(f"notes/{name}.md", f"the note called {name}\n")
+    laptop.append(X, "typed just before the backup\n")
+    os.utime(laptop.dir / X, (time.time() - 60,) * 2)
+    shutil.copytree(laptop.dir / "notes", backup := fleet.root / "backup")
+    desktop.append(X, "four\n")
+    laptop.append(X, "five\n")
+    fleet.settle(desktop, laptop)
+    expected = fleet.pushed(X)
+    copy(backup, laptop.dir / "notes")
+    laptop.sync()
+    assert (fleet.pushed(X), list(laptop.held())) == (expected, [X])
 
 
 def test_a_copy_with_no_state_of_ours_reverts_nothing(fleet, aged):
