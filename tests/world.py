@@ -1,0 +1,247 @@
+"""The devices of a random history, their clock and their cycles, and the checks that end it."""
+
+import contextlib
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from dsh_memsync.cli import commands
+from dsh_memsync.errors import OfflineError
+from tests.fleet import KEY, Fleet, clock_ahead, note, topic
+from tests.killing import die, die_inside_the_next_git, run_with_points
+from tests.oracle import CORE, NOTEBOOK, REPEATED, TOPIC, Oracle, facts_of, has_fact
+
+DAY = 24 * 3600
+KEPT_HOME = ("private/", "inbox/2026-01-01", ".trash/", "backups/")
+
+
+def _prose(name):
+    """Enough that stays the same for git to know the note again after a move."""
+    return "".join(" ".join(f"{name}{row}{n}" for n in range(12)) + "\n" for row in "abcdef")
+
+
+START = {
+    "notes/alpha.md": note("Alpha", f"{_prose('alpha')}\n## Ann\n- line9000\n- {REPEATED}\n- line9001"),
+    "notes/log.md": f"# Log\n\n{_prose('log')}\n2026-12-01\n- line9002\n- {REPEATED}\n",
+    CORE: f"## Ann\n- line9003\n- {REPEATED}\n",
+    TOPIC: topic("t") + f"## Ann\n- {REPEATED}\n- line9004\n",
+    NOTEBOOK: f"2026-12-01T08:00:00.000Z | - | {REPEATED}\n",
+    **{f"notes/bulk/bulk{n}.md": f"- line901{n} is the text of number{n}\n" for n in range(10)},
+}
+
+
+class _Datetime(datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return datetime.fromtimestamp(time.time(), tz)
+
+
+def copy_over(source, target):
+    subprocess.run(["cp", "-af", *source, target], check=True)
+
+
+class World:
+    def __init__(self, root, roles, tracks_index, tally):
+        self.tally, self.story, self.faults = tally, [], []
+        self.oracle = Oracle()
+        self.oracle.wanted = facts_of(START)
+        self.drops = set()
+        """Lines that must each end in exactly one note."""
+        self.trashed = []
+        """Each device with a line that it must have in the trash, and since when."""
+        self.may_hold = set()
+        """The devices where somebody did what the loss guard is there to stop."""
+        self._numbers = itertools.count()
+        self._join(root, roles, tracks_index)
+        self.opened = contextlib.ExitStack()
+        patch = self.opened.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr("dsh_memsync.store.dates.datetime", _Datetime)
+
+    def _join(self, root, roles, tracks_index):
+        """Every history of a test runs at one path, so the first one's start is copied for the rest."""
+        place, start = (root / f"{name}-{tracks_index}" for name in ("history", "start"))
+        shutil.rmtree(place, ignore_errors=True)
+        place.mkdir()
+        self.fleet, devices = Fleet(place), []
+        for number in range(4):
+            # Each has its own way to the remote, so that it can go offline alone.
+            (link := place / f"link{number}.git").symlink_to(self.fleet.remote)
+            settings = {"remote": str(link), "trackIndex": tracks_index or "auto"}
+            devices.append(self.fleet.device(f"d{number}", sync=False, **settings))
+        if start.exists():
+            copy_over([f"{start}/."], place)
+        else:
+            for path, text in START.items():
+                devices[0].write(path, text)
+            for device in devices:
+                device.sync()
+            copy_over([place], start)
+        self.devices = devices[: len(roles)]
+        for device, role in zip(self.devices, roles, strict=True):
+            device.configure(role=role)
+            self.say(device, f"is a {role}")
+
+    def say(self, device, what):
+        self.story.append(f"{device.home.name} {what}" if device else what)
+
+    def new_line(self):
+        return f"line{next(self._numbers):04}"
+
+    def let_pass(self, seconds):
+        self.opened.enter_context(clock_ahead(seconds))
+
+    def stamp(self, file):
+        """The disk's clock does not jump with ours."""
+        os.utime(file, (time.time(),) * 2)
+
+    def back_up(self, device):
+        """Its notes are dated a minute ago by the disk's clock; ours may have jumped."""
+        copy_over([device.home], backup := self.fleet.root / f"backup-{next(self._numbers)}")
+        for path in self.synced(device):
+            file = backup / "memory" / path
+            os.utime(file, (file.stat().st_ctime - 60,) * 2)
+        return backup
+
+    def is_child(self, device):
+        return device.settings["role"] == "child"
+
+    def set_online(self, device, online):
+        link = Path(device.settings["remote"])
+        if online != link.is_symlink():
+            self.say(device, "comes online" if online else "goes offline")
+            link.symlink_to(self.fleet.remote) if online else link.unlink()
+
+    def is_online(self, device):
+        return Path(device.settings["remote"]).is_symlink()
+
+    def synced(self, device):
+        found = {}
+        for folder, inner, names in os.walk(device.dir):
+            inner[:] = set(inner) - {".git", ".memsync"}
+            for path in (Path(folder, name).relative_to(device.dir).as_posix() for name in names):
+                if not path.startswith(KEPT_HOME) and path != "index.json":
+                    found[path] = device.read(path)
+        return dict(sorted(found.items()))
+
+    def committed(self, repository):
+        """The files of a device's last commit, or of the remote's."""
+        found = defaultdict(str)
+        for row in repository.git("grep", "-az", "", "HEAD", "--", "*.md", check=False).splitlines():
+            path, _, line = row.removeprefix("HEAD:").partition("\0")
+            found[path] += line + "\n"
+        return dict(found)
+
+    def _tip(self):
+        return (self.fleet.remote / "refs/heads/main").read_text().strip()
+
+    @contextlib.contextmanager
+    def _watching_the_push(self, device):
+        before = self._tip()
+        yield
+        self.tally["cycles"] += 1
+        if self.is_child(device) and self._tip() != before:
+            log = ("log", "-m", "--no-renames", "--name-only", "--format=", f"{before}..HEAD")
+            changes = self.fleet.git(*log).splitlines()
+            assert all(re.fullmatch(r"inbox/[^/]+\.md", path) for path in changes if path), changes
+            net = self.fleet.git("diff", "--no-renames", "--name-status", before, "HEAD")
+            assert all(row.startswith("A") for row in net.splitlines()), net
+
+    def sync(self, device, **request):
+        """The outcome, or None if the device is offline."""
+        self.say(device, "commits" if request else "syncs")
+        with self._watching_the_push(device), contextlib.suppress(OfflineError):
+            return device.sync(**request)
+
+    def commit(self, device):
+        self.sync(device, pull=False, push=False)
+
+    def disturbed_sync(self, device, how, point, extra, append):
+        """A cycle with a kill at `point`, or with `append` there and perhaps a kill `extra` points later."""
+
+        def at_point(at):
+            if how == "append" and at == point:
+                append()
+            elif (how == "kill" and at == point) or (how == "append" and extra and at == point + extra):
+                die()
+            elif how == "kill in git" and at == point:
+                die_inside_the_next_git(extra)
+
+        with self._watching_the_push(device):
+            died = run_with_points(device.sync, at_point)
+        self.tally["kills"] += died
+        self.say(device, f"syncs ({how} at {point}, {extra})" + " and is killed" * died)
+
+    def run(self, device, *words):
+        """A command, in this process. `resolve` syncs afterwards, and `sync` deletes what has expired."""
+        self.say(device, f"runs `{' '.join(words)}`")
+        with self._watching_the_push(device), contextlib.suppress(OfflineError):
+            result = CliRunner().invoke(
+                commands, ["--home", str(device.home), *words], catch_exceptions=False
+            )
+            assert result.exit_code == 0, result.output
+
+    def settle(self):
+        """The people take their secrets out, and settle what is held."""
+        self.say(None, "everything is settled:")
+        if all(map(self.is_child, self.devices)):
+            self.devices[0].configure(role="primary")
+        for device in self.devices:
+            self.set_online(device, True)
+            for _ in range(5):
+                if not self._settle_holds(device):
+                    break
+        for _ in range(4):
+            if not sum(self.sync(device).did_something for device in self.devices):
+                return
+        self.faults.append("endless: one more cycle still makes a commit")
+
+    def _settle_holds(self, device):
+        """Says whether there were any."""
+        held = self.sync(device).held
+        secrets = {path: text for path, text in self.synced(device).items() if KEY in text}
+        for path, text in secrets.items():
+            self.say(device, f"takes the secret out of {path}")
+            rest = "".join(line for line in text.splitlines(keepends=True) if KEY not in line)
+            if has_fact(rest) if path.startswith("inbox/") else rest.strip():
+                device.write(path, rest)
+                self.stamp(device.dir / path)
+            else:
+                device.delete(path)
+                self.may_hold.add(device)
+        if losses := {path: why for path, why in held.items() if "--restore" in why}:
+            if device not in self.may_hold:
+                self.faults.append(f"held: ordinary changes on {device.home.name}: {losses}")
+            self.run(device, "resolve", "--restore")
+        elif held and not secrets:
+            self.run(device, "resolve", "--send")
+        return bool(held or secrets)
+
+    def check(self):
+        first, *others = map(self.synced, self.devices)
+        live = {path: text for path, text in first.items() if not path.startswith("inbox/")}
+        lost, wanted = self.oracle.lost(live).total(), (+self.oracle.wanted).total()
+        self.tally.update({"histories": 1, "lines kept": wanted - lost, "lines lost": lost})
+        self.faults += self.oracle.faults(live)
+        for line in self.drops:
+            if len(notes := [path for path, text in live.items() if line in text]) != 1:
+                self.faults.append(f"filed: the drop {line} is in {notes}")
+        for device, line, since in self.trashed:
+            if time.time() - since < 29 * DAY and line not in str(device.trashed()):
+                self.faults.append(f"trash: {line} was in no commit, and {device.home.name} has no copy")
+        tip = self.fleet.git("rev-parse", "HEAD")
+        for device, files in zip(self.devices, (first, *others), strict=True):
+            differing = sorted({path for path, _ in files.items() ^ first.items()})
+            if (held := device.held()) or differing or device.head != tip:
+                self.faults.append(f"apart: {device.home.name} holds {held}, and differs in {differing}")
+        for repository in (self.fleet, *self.devices):
+            stored = repository.git("cat-file", "--batch-all-objects", "--batch")
+            self.faults += [f"leaked: {text}" for text in (KEY, "diagnosis", "<<<<<<<") if text in stored]
