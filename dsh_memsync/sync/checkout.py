@@ -19,6 +19,7 @@ from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import name_some
 from dsh_memsync.store import inbox
 from dsh_memsync.store.folder import Content, Folder
+from dsh_memsync.store.notes import is_prose
 from dsh_memsync.store.scope import INDEX, Scope, scope_of
 from dsh_memsync.store.state import read_record, write_record
 from dsh_memsync.store.swap import Swapper
@@ -27,9 +28,10 @@ from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.deferred import Deferred, read_deferred, write_deferred
 from dsh_memsync.sync.folding import fold_into, read_files
 from dsh_memsync.sync.holds import carry_losses, read_holds
-from dsh_memsync.sync.merge import Names, identity
-from dsh_memsync.sync.moves import committed_moves, is_same_text
+from dsh_memsync.sync.merge import Names, identity, twins
+from dsh_memsync.sync.moves import can_be_followed, committed_moves, find_moves, is_same_text
 from dsh_memsync.sync.objects import EXECUTABLE, Change, Entry, holds
+from dsh_memsync.sync.scan import candidates
 
 log = logging.getLogger(__name__)
 
@@ -164,7 +166,7 @@ class Checkout:
             with self._deferring([step], left):
                 found[step.path] = None if step.path in renamed else self._read(step)
         steps = [step for step in steps if step.path not in left]
-        moves = self._moves_to_follow(steps, found, changes)
+        moves = self._incoming_moves(steps, found, changes) | self._own_moves(steps, found)
         names = Names(moves.items())
         edited = {names.identity(step.path) for step in steps if _is_edited(step, found[step.path])}
         plain = _in_order([step for step in steps if names.identity(step.path) not in edited])
@@ -184,10 +186,10 @@ class Checkout:
         if len(steps) > _MANY:
             self._clone.refresh_index()
 
-    def _moves_to_follow(
+    def _incoming_moves(
         self, steps: Sequence[_Step], found: Mapping[str, Content | None], changes: Sequence[Change]
     ) -> dict[str, str]:
-        """The incoming moves of files that are edited here."""
+        """Of the files that are edited here."""
         edited = {
             step.path: (step.old, content.data)
             for step in steps
@@ -201,6 +203,25 @@ class Checkout:
         stored = self._clone.history.read(edited[path][0] for path in moves)
         # A line that was appended where a file had just gone is no edit of that file.
         return {p: to for p, to in moves.items() if is_same_text(stored[edited[p][0]], edited[p][1])}
+
+    def _own_moves(self, steps: Sequence[_Step], found: Mapping[str, Content | None]) -> dict[str, str]:
+        """Of the files that get an edit, those that were moved here and not committed so, as when held."""
+        clone, folder = self._clone, self._folder
+        gone = {
+            step.path: step.old
+            for step in steps
+            if step.old and step.new and found[step.path] is None and can_be_followed(clone, step.path)
+            if not any(map(folder.exists, twins(step.path)))
+        }
+        if not gone or not clone.config.writes_everything:
+            return {}
+        arrived = {}
+        for path, entry in candidates(clone).items():
+            if not entry and path not in found and can_be_followed(clone, path) and is_prose(path):
+                with contextlib.suppress(OSError):
+                    arrived |= read_files(folder, [path])
+        stored = clone.history.read(gone.values())
+        return find_moves({path: stored[oid] for path, oid in gone.items()}, arrived)
 
     def _remaining(self, steps: Sequence[_Step]) -> tuple[list[_Step], set[str]]:
         """The steps to take, and the new names under which this disk still shows an old name's file."""

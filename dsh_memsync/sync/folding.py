@@ -36,9 +36,11 @@ def fold_into(
     *,
     moves: Mapping[str, str] | None = None,
 ) -> None:
-    """`on_disk` is whichever of `ours` and `theirs` was read from the folder. `moves` are theirs."""
-    sides = (base, _unwiped(ours, base))
-    base, ours = ({(moves or {}).get(path, path): data for path, data in side.items()} for side in sides)
+    """`on_disk` is whichever of `ours` and `theirs` was read from the folder. `moves` are either side's."""
+    sides = (base, _unwiped(ours, base), theirs)
+    base, ours, theirs = (
+        {(moves or {}).get(path, path): data for path, data in side.items()} for side in sides
+    )
     result = fold(base, ours, theirs, folder.config, local_now())
     # New copies first: a kill then leaves text twice rather than not at all.
     for wanted, data in result.drops:

@@ -3,7 +3,7 @@
 import pytest
 
 from dsh_memsync.sync.moves import find_moves
-from tests.fleet import note
+from tests.fleet import KEY, note
 
 X, Y = "notes/x.md", "topics/renamed.md"
 
@@ -60,3 +60,14 @@ def test_a_change_that_the_remote_once_made_and_took_back_is_still_ours_to_make(
     laptop.write("notes/list.md", "- eggs\n")
     fleet.settle(laptop, desktop)
     assert laptop.files() == {"notes/archive/x.md": "one\ntwo\nthree\n", "notes/list.md": "- eggs\n- milk\n"}
+
+
+def test_an_incoming_edit_follows_a_move_that_is_held_here(fleet, pair):
+    laptop, desktop = pair
+    laptop.append(X, secret := f"{KEY}\n")
+    laptop.move(X, Y)
+    desktop.append(X, "theirs\n")
+    fleet.settle(desktop, laptop)
+    laptop.write(Y, laptop.read(Y).replace(secret, ""))
+    fleet.settle(laptop, desktop)
+    assert desktop.files() == {Y: "one\ntwo\nthree\ntheirs\n"}
