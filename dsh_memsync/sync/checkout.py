@@ -215,7 +215,7 @@ class Checkout:
         }
         if not gone or not clone.config.writes_everything:
             return {}
-        arrived = {}
+        arrived: dict[str, bytes] = {}
         for path, entry in candidates(clone).items():
             if not entry and path not in found and can_be_followed(clone, path) and is_prose(path):
                 with contextlib.suppress(OSError):

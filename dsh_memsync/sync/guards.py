@@ -14,7 +14,7 @@ from dsh_memsync.sync.losses import Altered, Losses, Weighing, why_held
 from dsh_memsync.sync.merge import identity
 from dsh_memsync.sync.moves import edited_moves
 from dsh_memsync.sync.objects import Change, Entry
-from dsh_memsync.sync.position import last_look
+from dsh_memsync.sync.position import is_at_mark, last_look
 from dsh_memsync.sync.scan import Scan, scan
 
 
@@ -28,7 +28,9 @@ def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
         suspects[path] = _why_secret(path, secret, written[path])
 
     changes = changes_in(found)
-    weighing = Weighing(clone, clone.head, changes, writes, last_look(clone.folder), found.unchanged)
+    # A pull, ours or plain git's, writes files too. It shows in a branch that has left the mark.
+    rewritten = found.unchanged if changes and is_at_mark(clone) else ()
+    weighing = Weighing(clone, clone.head, changes, writes, last_look(clone.folder), rewritten)
     losses = weighing.after(holds.losses)
     found.held |= suspects | {path: why_held(lost) for path, lost in losses.held.items()}
     found.suspects = suspects.keys() - losses.held.keys()

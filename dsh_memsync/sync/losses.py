@@ -2,9 +2,9 @@
 
 import contextlib
 import enum
-import math
 import os
 import posixpath
+import sys
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -15,7 +15,7 @@ from dsh_memsync.store.notes import decode
 from dsh_memsync.store.scope import DONE, INDEX, single_files
 from dsh_memsync.store.writes import ABSENT, BLANK, Write, is_vouched_for, is_wiped, steps_by_path
 from dsh_memsync.sync.clone import Clone
-from dsh_memsync.sync.merge.likeness import facts_in, loses_most, words_of_both
+from dsh_memsync.sync.merge.likeness import body_of, facts_in, loses_most, words_in, words_of_both
 from dsh_memsync.sync.moves import find_moves
 from dsh_memsync.sync.objects import PLAIN, Entry, holds, oid_of
 
@@ -144,6 +144,13 @@ def gutted(texts: Mapping[str, tuple[bytes, bytes]]) -> set[str]:
     return {path for path, pair in found.items() if not is_replacement(*pair)}
 
 
+def is_own_text(data: bytes, others: Iterable[bytes]) -> bool:
+    """Whether `data` is text, and most of its words are in none of `others`."""
+    known = {word for other in others for word in words_in(body_of(other))}
+    words = words_in(body_of(data)) if decode(data) is not None else Counter()
+    return 2 * sum(count for word, count in words.items() if word not in known) > words.total()
+
+
 def _is_blanked(data: bytes) -> bool:
     """Also when a line has been appended to the NUL bytes."""
     return is_wiped(data) or (data.startswith(b"\0" * 4) and decode(data.lstrip(b"\0")) is not None)
@@ -189,8 +196,9 @@ class Weighing:
         self._reverted = self._earlier_versions(edited)
         self._is_old_copy = any(map(self._is_copied_in, self._reverted))
         # A backup can hold a version that no commit has.
-        older = self._reverted | {p for p in edited if self._is_copied_in(p) and self._lacks_lines(p)}
-        copied = sum(map(self._is_written_since, rewritten)) if older else 0
+        backdated = (path for path in edited if self._is_copied_in(path) and self._is_written_since(path))
+        older = self._reverted | set(filter(self._lacks_lines, backdated))
+        copied = sum(self._is_written_since(p) for p in rewritten if p not in self._steps) if older else 0
         if copied and copied + len(older) > 2:
             self._is_old_copy = True
         is_wholesale = self._is_old_copy or len(self._reverted) >= _SEVERAL_FILES
@@ -213,9 +221,12 @@ class Weighing:
         """A note that was wiped and then moved or archived shows as a deletion and an empty new file."""
 
     def _is_written_since(self, path: str) -> bool:
+        """On Windows the ctime is when a file was made, and so the mtime counts too."""
         with contextlib.suppress(OSError):
-            since = self._last_look.st_ctime if self._last_look else math.inf
-            return os.lstat(self._clone.folder.root / path).st_ctime > since
+            found, look = os.lstat(self._clone.folder.root / path), self._last_look
+            if look and sys.platform == "win32":
+                return max(found.st_ctime, found.st_mtime) > look.st_mtime
+            return look is not None and found.st_ctime > look.st_ctime
         return False
 
     def _earlier_versions(self, paths: Collection[str]) -> set[str]:

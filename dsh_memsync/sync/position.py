@@ -46,6 +46,10 @@ def is_copied_over(folder: Folder) -> bool:
     return len(_marks(folder)) > 1
 
 
+def is_at_mark(clone: Clone) -> bool:
+    return [clone.head] == [mark.commit for mark in _marks(clone.folder)]
+
+
 def last_look(folder: Folder) -> os.stat_result | None:
     """The mtime is when the folder was found to be at its commit; the ctime, when the disk noted that."""
     with contextlib.suppress(IndexError, FileNotFoundError):
@@ -56,7 +60,7 @@ def last_look(folder: Folder) -> os.stat_result | None:
 def mark_position(clone: Clone, at: float) -> None:
     """Call it under the write lock. `at` is when the files were looked at. An idle cycle writes nothing."""
     marks = _marks(clone.folder)
-    if not clone.head or len(marks) > 1 or [clone.head] == [mark.commit for mark in marks]:
+    if not clone.head or len(marks) > 1 or is_at_mark(clone):
         return
     if marks:
         file = marks[0].moved_to(clone.head).file

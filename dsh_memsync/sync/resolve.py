@@ -24,7 +24,7 @@ from dsh_memsync.sync.folding import fold_into, read_files
 from dsh_memsync.sync.guards import guarded_scan
 from dsh_memsync.sync.holds import Holds, read_holds, write_holds
 from dsh_memsync.sync.leftovers import clear_own_locks
-from dsh_memsync.sync.losses import Cause, Harm, Losses, Lost
+from dsh_memsync.sync.losses import Cause, Harm, Losses, Lost, is_own_text
 from dsh_memsync.sync.merge import Sides, identity, merge_files, twins
 from dsh_memsync.sync.objects import EXECUTABLE, Entry
 from dsh_memsync.sync.objects import holds as is_version
@@ -33,6 +33,7 @@ from dsh_memsync.sync.scan import Scan
 from dsh_memsync.sync.setup import prepare, uses_repository
 from dsh_memsync.sync.steps import finish_what_was_left
 
+_DEBRIS_READ = 20
 _SPREADING = (Cause.MANY, Cause.OLD_COPY)
 """Accidents that can still be going on when they are first held."""
 
@@ -150,6 +151,12 @@ def restore_losses(folder: Folder, pulse: Pulse, only: str = "") -> list[str]:
         oids = (*(entry.oid for entry in wanted.values() if entry), *(one.left for one in lost.values()))
         stored = clone.history.read(clone.history.sizes(filter(None, oids)))
         wanted = {path: entry for path, entry in wanted.items() if not entry or entry.oid in stored}
+        # A note that was rewritten on purpose earlier in that hour keeps its new text beside the old.
+        debris = [folder.read_bytes(path) or b"" for path in list(holds.losses.held)[:_DEBRIS_READ]]
+        for path, one in lost.items():
+            if path not in holds.losses.held and one.harm == Harm.GUTTED and path in wanted:
+                whole, left = stored[one.oid or ""], stored.get(one.left or "", b"")
+                lost[path] = replace(one, left=None) if is_own_text(left, [whole, *debris]) else one
         with editing(folder, "resolve", is_new_text=False, any_role=True, progress=pulse.progress) as edit:
             for path, entry in wanted.items():
                 if entry:

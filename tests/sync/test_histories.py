@@ -546,6 +546,7 @@ class History(RuleBasedStateMachine):
         self.close(self.opened(self.recovered(device)))
         world.commit(device)
         files, pushed = world.synced(device), facts_of(world.committed(world.fleet))
+        committed = world.committed(device).keys()
         exposed = {p: text for p, text in files.items() if note_at(p) != FILED or p == "inbox/idea.md"}
         if gone := facts_of(exposed) - pushed:
             self.say(None, f"the copy may take {', '.join(map(str, gone.elements()))}")
@@ -561,6 +562,8 @@ class History(RuleBasedStateMachine):
         else:
             names = ["."] if part == "folder" else [n for n in os.listdir(backup / "memory") if n[0] != "."]
             copy_over([f"{backup}/memory/{name}" for name in names], device.dir)
+        # A move that is not committed yet leaves no trace by which to know the old name's file for a copy.
+        self.oracle.may_split |= set(map(note_at, files.keys() - committed))
         if not was_in_sync:
             self.oracle.may_split |= {"alpha", "log"}
         self.accidents.add(device)

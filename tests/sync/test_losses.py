@@ -218,6 +218,16 @@ def test_overwritten_files_come_back_with_what_was_added_to_them_since(fleet, pa
     assert laptop.trashed()[NOTES[6]] == ["oops\n"]
 
 
+def test_a_note_that_was_rewritten_on_purpose_before_the_accident_keeps_its_new_text(fleet, pair):
+    laptop, _ = pair
+    laptop.write("notes/x.md", "a new plan\n")
+    laptop.sync()
+    for path in NOTES:
+        laptop.write(path, "oops\n")
+    laptop.run("resolve", "--restore")
+    assert fleet.pushed("notes/x.md") == "one\ntwo\nthree\na new plan"
+
+
 def test_confirmed_overwriting_syncs_and_starts_the_count_again(fleet, pair):
     laptop, _ = pair
     for path in NOTES[:12]:

@@ -65,9 +65,9 @@ def test_a_change_that_the_remote_once_made_and_took_back_is_still_ours_to_make(
 def test_an_incoming_edit_follows_a_move_that_is_held_here(fleet, pair):
     laptop, desktop = pair
     laptop.append(X, secret := f"{KEY}\n")
-    laptop.move(X, Y)
+    laptop.move(X, place := "notes/plans/x.md")
     desktop.append(X, "theirs\n")
     fleet.settle(desktop, laptop)
-    laptop.write(Y, laptop.read(Y).replace(secret, ""))
+    laptop.write(place, laptop.read(place).replace(secret, ""))
     fleet.settle(laptop, desktop)
-    assert desktop.files() == {Y: "one\ntwo\nthree\ntheirs\n"}
+    assert desktop.files() == {place: "one\ntwo\nthree\ntheirs\n"}

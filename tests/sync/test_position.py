@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from tests.fleet import KEY
+
 X = "notes/x.md"
 
 
@@ -31,6 +33,12 @@ def aged(fleet, pair, request):
     desktop.write("notes/later.md", "later still\n")
     desktop.sync()
     return laptop, backup, desktop.files()
+
+
+def date_back(folder):
+    """git tells times apart by the second, and a real backup is older than that."""
+    for file in folder.iterdir():
+        os.utime(file, (time.time() - 60,) * 2)
 
 
 def copy(source, target, keeps_times=True):
@@ -65,13 +73,12 @@ def test_a_copy_of_the_visible_files_with_new_dates_is_held_too(fleet, pair):
     laptop, desktop = pair
     for name in "ab":
         laptop.write(f"notes/{name}.md", f"{name}\n")
+    date_back(laptop.dir / "notes")
     fleet.settle(laptop, desktop)
     shutil.copytree(laptop.dir / "notes", backup := fleet.root / "backup")
     desktop.append(X, "four\n")
     desktop.append("notes/a.md", "more\n")
     fleet.settle(desktop, laptop)
-    for file in backup.iterdir():
-        (laptop.dir / "notes" / file.name).unlink()
     copy(backup, laptop.dir / "notes", keeps_times=False)
     laptop.sync()
     assert (list(laptop.held()), fleet.pushed(X)) == (["notes/a.md", X], "one\ntwo\nthree\nfour")
@@ -101,8 +108,8 @@ def test_a_copied_file_that_no_commit_ever_had_is_held_too(fleet, pair):
     for name in ("a", "b"):
         laptop.write(f"notes/{name}.md", f"the note called {name}\n")
     laptop.append(X, "typed just before the backup\n")
-    os.utime(laptop.dir / X, (time.time() - 60,) * 2)
     shutil.copytree(laptop.dir / "notes", backup := fleet.root / "backup")
+    date_back(backup)
     desktop.append(X, "four\n")
     laptop.append(X, "five\n")
     fleet.settle(desktop, laptop)
@@ -110,6 +117,16 @@ def test_a_copied_file_that_no_commit_ever_had_is_held_too(fleet, pair):
     copy(backup, laptop.dir / "notes")
     laptop.sync()
     assert (fleet.pushed(X), list(laptop.held())) == (expected, [X])
+
+
+def test_a_pull_beside_a_file_that_waits_for_its_secret_is_no_old_copy(fleet, pair):
+    laptop, desktop = pair
+    laptop.write(X, f"one\ntwo\n{KEY}\n")
+    os.utime(laptop.dir / X, (time.time() - 60,) * 2)
+    for name in "ab":
+        desktop.write(f"notes/{name}.md", f"{name}\n")
+    desktop.sync()
+    assert "looks like" in laptop.sync().held[X]
 
 
 def test_a_copy_with_no_state_of_ours_reverts_nothing(fleet, aged):
