@@ -30,6 +30,9 @@ def pulled(fleet, pair):
         pytest.param(["a\nb\n", "a\nb\n- t\n"], "a\n", "a\n- t\n", id="deletes an older line"),
         pytest.param(["a\n", "a\n- t\n", "a\n- t\n- u\n"], "A\n- t\n", "A\n- t\n- u\n", id="between two"),
         pytest.param(["a\n", "a\n- t\n", "a\n- t\n- u\n"], "A\n", "A\n- t\n- u\n", id="before two"),
+        pytest.param(
+            ["- a\n- b\n- c\n", "- a\n- b\n- t\n"], "- mine\n- a\n", "- mine\n- a\n- t\n", id="older than all"
+        ),
         pytest.param(["a\nb\n", "A\nb\n"], "a\nb\nc\n", "A\nb\nc\n", id="a line that was changed"),
         pytest.param(
             ["# Log\n", "# Log\n\n## Mon\n- pill\n"],

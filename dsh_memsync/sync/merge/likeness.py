@@ -66,7 +66,7 @@ def _plain(line: str) -> str:
 
 
 def nearest(versions: Sequence[bytes], saved: bytes) -> int:
-    """Which of `versions`, oldest first, `saved` was most likely made from. The later one wins a tie."""
+    """Which of `versions`, oldest first, `saved` was most likely made from. A tie mostly goes to the later."""
     if len(versions) > _MOST_COMPARED + 2:
         # Reading places is slow, so plain lines pick those worth it.
         lines = Counter(map(bytes.strip, saved.splitlines()))
@@ -83,6 +83,9 @@ def nearest(versions: Sequence[bytes], saved: bytes) -> int:
     distances = {at: _distance(facts[at], typed) for at in range(_surely_seen(facts, typed), len(facts))}
     least, words = min(distances.values()), words_in(as_text(saved))
     tied = [at for at in reversed(distances) if distances[at] == least]
+    first, last = facts[tied[-1]], facts[tied[0]]
+    if (first & last) - typed and typed.total() < min(first.total(), last.total()):
+        return tied[-1]  # it lacks lines that both have, so it may well be older than either
     return min(tied, key=lambda at: _distance(words_in(as_text(versions[at])), words))
 
 
