@@ -66,7 +66,7 @@ def _plain(line: str) -> str:
 
 
 def nearest(versions: Sequence[bytes], saved: bytes) -> int:
-    """Which of `versions`, oldest first, `saved` was most likely made from. A tie mostly goes to the later."""
+    """Which of `versions`, oldest first, `saved` was most likely made from. Most ties go to the later."""
     if len(versions) > _MOST_COMPARED + 2:
         # Reading places is slow, so plain lines pick those worth it.
         lines = Counter(map(bytes.strip, saved.splitlines()))
