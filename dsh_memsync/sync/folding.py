@@ -14,7 +14,7 @@ from dsh_memsync.store.writes import is_wiped
 from dsh_memsync.sync.clone import Clone
 from dsh_memsync.sync.displaced import fold
 from dsh_memsync.sync.merge import Files, twins
-from dsh_memsync.sync.moves import whereabouts
+from dsh_memsync.sync.moves import trail
 from dsh_memsync.sync.repairs import report_repair
 
 log = logging.getLogger(__name__)
@@ -70,10 +70,11 @@ def _fold_late_write(folder: Folder, swapper: Swapper, clone: Clone | None, late
     try:
         current = read_files(folder, twins(path))
         if not current and late.seen:
-            if clone and clone.history.files(clone.head, path) and not _was_pulled_away(swapper, path):
-                return False
-            if place := whereabouts(folder, clone, path):
+            places = list(trail(clone, path))
+            if place := next(filter(folder.exists, places), None):
                 path, current = place, read_files(folder, twins(place))
+            elif clone and clone.history.files(clone.head, *places):
+                return False
             elif not _was_pulled_away(swapper, path):
                 # The person may have moved it to where nothing syncs.
                 trash = keep_copies(folder, {path: late.written}, local_now())

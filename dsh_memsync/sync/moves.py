@@ -82,20 +82,22 @@ def committed_moves(clone: Clone, changes: Sequence[Change], names: Collection[s
     return {path: to for path, to in moves.items() if identity(path) in names}
 
 
-def whereabouts(folder: Folder, clone: Clone | None, path: str) -> str | None:
-    """The other place of the file that was at `path`: its twin, or where commits have moved it."""
-    name = path
+def trail(clone: Clone | None, path: str) -> Iterator[str]:
+    """`path`, and each place that commits have since moved its file to, all with their twins."""
     for _ in range(_MOST_HOPS):
-        if found := next((at for at in (name, *twins(name)) if at != path and folder.exists(at)), None):
-            return found
-        last = clone.history.commits(None, clone.head, 1, twins(name)) if clone and clone.head else []
+        yield from dict.fromkeys((path, *twins(path)))
+        last = clone.history.commits(None, clone.head, 1, twins(path)) if clone and clone.head else []
         if not (clone and last and last[0].parents):
-            break
+            return
         changes = clone.history.diff(last[0].parents[0], last[0].oid)
-        if not (moves := committed_moves(clone, changes, [identity(name)])):
-            break
-        name = next(iter(moves.values()))
-    return None
+        if not (moves := committed_moves(clone, changes, [identity(path)])):
+            return
+        path = next(iter(moves.values()))
+
+
+def whereabouts(folder: Folder, clone: Clone | None, path: str) -> str | None:
+    """The other place of the file that was at `path`, if it has one in the folder."""
+    return next((place for place in trail(clone, path) if place != path and folder.exists(place)), None)
 
 
 def edited_moves(deleted: Iterable[tuple[str, bytes]], arrived: Mapping[str, bytes]) -> dict[str, str]:

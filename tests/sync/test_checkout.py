@@ -104,6 +104,18 @@ def test_a_late_write_never_brings_back_a_note_that_was_moved_away_here(fleet, p
         assert laptop.files() == {place: "ONE\ntwo\nthree\nlate\n"}
 
 
+def test_a_late_write_follows_a_committed_move_and_then_one_that_is_not(fleet, pair):
+    laptop, desktop = pair
+    with open(desktop.dir / X, "a") as handle:
+        laptop.write(X, "ONE\ntwo\nthree\n")
+        laptop.move(X, "notes/a/x.md")
+        fleet.settle(laptop, desktop)
+        desktop.move("notes/a/x.md", "notes/b/x.md")
+        handle.write("late\n")
+    fleet.settle(desktop, laptop)
+    assert laptop.files() == {"notes/b/x.md": "ONE\ntwo\nthree\nlate\n"}
+
+
 def test_appends_that_race_with_checkouts_are_never_lost(fleet, pair):
     laptop, desktop = pair
     stop, written = threading.Event(), []
