@@ -1,0 +1,195 @@
+# Made-up data: every person here is fictional. Written without sight of the product.
+today: "2026-11-18"
+notes:
+  - {id: n01, date: "2025-11-26", title: "Writing on her behalf", content: "Client emails should be short and warm, in British spelling, without exclamation marks. In German use Sie unless they offered du first. She signs off as Yun.", tags: ["preferences"]}
+  - {id: n02, date: "2025-12-03", title: "Day rate", content: "Quoting 640 euros a day plus VAT for new work.", tags: ["freelance"]}
+  - {id: n03, date: "2025-12-10", title: "Penicillin allergy", content: "Allergic to penicillin: amoxicillin gave her a full-body rash at 19. Azithromycin has been fine since. Mention it at every new practice.", tags: ["health"]}
+  - {id: n04, date: "2025-12-17", title: "跟媽媽視訊", content: "每週日柏林時間中午十二點跟台南的媽媽視訊，用 LINE。她台灣時間晚上十點就睡了，太晚不要打。", tags: ["家人"]}
+  - {id: n05, date: "2026-01-07", title: "Package manager", content: "This repo uses Yarn classic. Install with `yarn --frozen-lockfile`.", project: kiln-shop}
+  - {id: n06, date: "2026-01-12", title: "Rent", content: "Warm rent for the Neukölln flat is 1,090 euros, paid by standing order on the 1st.", tags: ["flat", "money"]}
+  - {id: n07, date: "2026-01-19", title: "VAT returns", content: "The Umsatzsteuervoranmeldung is quarterly, filed through ELSTER by the 10th of the following month. She moves 40% of every incoming payment to the tax sub-account so that it never gets spent.", tags: ["tax"]}
+  - {id: n08, date: "2026-01-25", title: "Jonte", content: "Her partner Jonte Brakel has his birthday on 2 December. He's into birdwatching and old Brazilian records. Hates surprise parties.", tags: ["people"]}
+  - {id: n09, date: "2026-02-02", title: "Tests", content: "`npm run test:unit` runs Vitest. For Cypress, start the mock API first with `npm run mock`, then `npm run e2e`. Set TZ=UTC or the timetable specs fail.", tags: ["testing"], project: harbor-admin}
+  - {id: n10, date: "2026-02-09", title: "德文課", content: "在 Sprachnest 上 B1，每週一、三晚上六點半，實體課。", tags: ["德文"]}
+  - {id: n11, date: "2026-02-16", title: "阿嬤的滷肉飯", content: "五花肉手切小條，先煸出油，加紅蔥酥、醬油、米酒、冰糖，小火一個半小時。阿嬤的祕訣是最後放一小匙花生醬。不要放八角。", tags: ["食譜"]}
+  - {id: n12, date: "2026-02-22", title: "Hosting", content: "inkfolio, her own portfolio and blog, is on Netlify. Every push to main goes live.", project: inkfolio}
+  - {id: n13, date: "2026-03-03", title: "Bicycle details", content: "Dark green Falkenrad step-through, frame number FR-20931-X. Theft is covered by the household policy, but only if it was locked to something fixed. The receipt is in the blue binder.", tags: ["bike"]}
+  - {id: n14, date: "2026-03-10", title: "Testing the shop", content: "Playwright only, `make e2e`. The checkout specs need `stripe listen` running in a second terminal. Screenshots are only stable inside the Docker image.", tags: ["testing"], project: kiln-shop}
+  - {id: n15, date: "2026-03-17", title: "Residence permit", content: "Her freelance residence permit is valid until 30 April 2027. Apply for the renewal four months ahead. They'll want a profit statement from the accountant, proof of health cover and two client letters.", tags: ["paperwork"]}
+  - {id: n16, date: "2026-03-21", title: "剪頭髮", content: "固定找 Salon Kirin 的 Mika，她懂亞洲人的髮質。剪到鎖骨、不要打薄，55 歐，要提前三週約。", tags: ["生活"]}
+  - {id: n17, date: "2026-03-26", title: "偏頭痛", content: "誘因是紅酒、睡不到六小時，還有氣壓驟降。頭一開始痛就吃一顆 sumatriptan 50mg，關燈躺著。醫生說一個月吃超過八天就要回診。", tags: ["健康"]}
+  - {id: n18, date: "2026-04-01", title: "Accountant", content: "Herr Dombrell at Kanzlei Dombrell does her taxes. He wants receipts on paper, by post.", tags: ["tax"]}
+  - {id: n19, date: "2026-04-08", title: "Building", content: "harbor-admin is the Vue dashboard for the client Nordkai Ferries. Build with `npm run build -- --mode staging` or `--mode production`, on Node 22. It runs out of memory without NODE_OPTIONS=--max-old-space-size=4096.", project: harbor-admin}
+  - {id: n20, date: "2026-04-12", title: "柏林買台灣食材", content: "Wedding 的「好鄰居商行」有醬油膏、沙茶醬和冷凍蛋餅皮。週四進貨，只收現金。", tags: ["吃"]}
+  - {id: n21, date: "2026-04-20", title: "Coworking", content: "Has a flex desk at Werkhof Elf in Kreuzberg, Tuesdays and Thursdays, 180 euros a month.", tags: ["work"]}
+  - {id: n22, date: "2026-04-27", title: "Styling conventions", content: "CSS Modules, with colours and spacing taken from tokens.css. No Tailwind: the owner's nephew edits the styles now and then and only knows plain CSS.", project: kiln-shop}
+  - {id: n23, date: "2026-05-03", title: "植物澆水", content: "龜背芋十天澆一次，蝴蝶蘭每週泡水十分鐘，虎尾蘭一個月一次就好。琴葉榕不能搬位置，一搬就掉葉子。", tags: ["家"]}
+  - {id: n24, date: "2026-05-08", title: "Invoicing", content: "Invoices go out on the last working day of the month, numbered YYYY-NNN and due in 14 days. Send a friendly reminder a week after the due date, and a formal Mahnung two weeks after that.", tags: ["freelance"]}
+  - {id: n25, date: "2026-05-13", title: "Releasing", content: "Push a tag like v2.8.0 and GitLab CI puts it on staging. Production is a manual job that Nordkai's ops person, Sverre, has to approve. Never before 10 am, when the morning ferries are boarding.", project: harbor-admin}
+  - {id: n26, date: "2026-05-17", title: "中文字型子集化", content: "思源宋體整包太大，用 `npm run subset` 只留下文章裡出現過的字，壓到 300KB 左右。新增中文文章後沒重跑，就會有字變成黑體。", project: inkfolio}
+  - {id: n27, date: "2026-05-22", title: "Health insurance", content: "Voluntarily insured with the statutory fund Spreekasse, 742 euros a month including long-term care. Sick pay only starts on day 43. They recalculate once she sends in the yearly tax assessment.", tags: ["health", "money"]}
+  - {id: n28, date: "2026-05-30", title: "Spare keys", content: "One spare set is with Frau Olbrecht on the second floor, the other with Jonte. The locksmith cost 210 euros last time, so try those two first.", tags: ["flat"]}
+  - {id: n29, date: "2026-06-02", title: "Client check-in", content: "The weekly call with Nordkai is on Mondays at 9:30, on Teams, with product owner Maren.", project: harbor-admin}
+  - {id: n30, date: "2026-06-07", title: "不吃的東西", content: "家裡以前種田，從小不吃牛肉。有乳糖不耐，拿鐵要換燕麥奶，硬起司少量可以。", tags: ["飲食"]}
+  - {id: n31, date: "2026-06-11", title: "Going live", content: "kiln-shop is the Next.js store for Tonwerk Ceramics. Each PR gets a Vercel preview; once the owner, Ilka, has okayed it, run `vercel promote`. No releases on the first Sunday of the month, when the new pots go on sale.", project: kiln-shop}
+  - {id: n32, date: "2026-06-18", title: "Swimming", content: "Swims 1,500 m on Friday mornings at seven. Front crawl only, as breaststroke hurts her left knee. The lockers take a 2 euro coin.", tags: ["sport"]}
+  - {id: n33, date: "2026-06-24", title: "本機預覽與建置", content: "Astro 專案。`npm run dev` 開在 4321，草稿也看得到。正式建置用 `npm run build`，會順便產生 OG 圖和搜尋索引。", project: inkfolio}
+  - {id: n34, date: "2026-06-29", title: "Mobile plan", content: "On Funkfuchs prepaid, 10 GB for 15 euros a month."}
+  - {id: n35, date: "2026-07-04", title: "Getting around Europe", content: "Takes the train for anything under eight hours: quiet carriage, window, facing forward. Her BahnCard 50 renews itself on 1 February. Gets sick on long-distance coaches.", tags: ["travel", "preferences"]}
+  - {id: n36, date: "2026-07-09", title: "Translations", content: "UI strings live in src/locales, in German, English and Danish. Only edit en.json; the other two come from the agency through `npm run i18n:pull` and get overwritten.", project: harbor-admin}
+  - {id: n37, date: "2026-07-14", title: "爸爸的糖尿病", content: "爸爸確診第二型糖尿病，糖化血色素 7.8，開始吃 metformin。弟弟阿翰每三個月陪他回診。以後別再寄巧克力和小熊軟糖回去。", tags: ["家人"]}
+  - {id: n38, date: "2026-07-21", title: "Laptop backups", content: "Time Machine to the orange SSD whenever the laptop is docked, plus a nightly encrypted Arq copy in the cloud. The FileVault recovery key is printed out and kept in the blue binder.", tags: ["tools"]}
+  - {id: n39, date: "2026-07-28", title: "Safari cart drawer", content: "On iOS Safari the pay button in the cart drawer was hidden behind the toolbar. The cause was 100vh. Use 100dvh plus safe-area-inset-bottom padding.", tags: ["bug"], project: kiln-shop}
+  - {id: n40, date: "2026-08-03", title: "Pension", content: "As a freelancer she pays nothing into the state scheme. Instead 500 euros a month goes into a world ETF. Decided against a Rürup contract because of the fees.", tags: ["money"]}
+  - {id: n41, date: "2026-08-10", title: "樣式規則", content: "一律用 Tailwind utility class，不寫 scoped style。顏色只能用客戶 preset 裡的 nk-*。對比要過 WCAG AA，合約有寫。", project: harbor-admin}
+  - {id: n42, date: "2026-08-15", title: "台灣護照", content: "護照 2028 年 3 月到期。換發要先跟駐德代表處預約，帶兩張白底照片，大概等六週。", tags: ["證件"]}
+  - {id: n43, date: "2026-08-23", title: "Left Netlify", content: "Moved the site to Cloudflare Pages after hitting the bandwidth cap. Pushing no longer publishes anything; run `npm run ship`, which calls wrangler.", project: inkfolio}
+  - {id: n44, date: "2026-08-27", title: "Editor setup", content: "Uses Zed with Vim keys and a light theme, since dark themes blur with her astigmatism. Font is Iosevka at 15. Firefox is her main browser for development.", tags: ["tools"]}
+  - {id: n45, date: "2026-09-01", title: "Raised the rate", content: "From today new quotes are 720 euros a day, net. Half a day is the smallest unit she bills.", tags: ["freelance"]}
+  - {id: n46, date: "2026-09-07", title: "升 B2 了", content: "B1 考過了。德文課改上 B2，換成線上，每週二晚上七點到九點，老師是 Frau Wendelin。", tags: ["德文"]}
+  - {id: n47, date: "2026-09-14", title: "Switched to pnpm", content: "Migrated from Yarn to pnpm 10 and deleted yarn.lock. Use `pnpm install` and `pnpm add`; CI rejects any other lockfile.", project: kiln-shop}
+  - {id: n48, date: "2026-09-22", title: "Lisbon", content: "Just back from five days in Lisbon with Jonte. Stayed at Casa Andorinha Azul in Graça, quiet and with a lovely terrace. Sintra wasn't worth the queues.", tags: ["travel"]}
+  - {id: n49, date: "2026-09-27", title: "Checks", content: "There are no unit tests here. `npm run check` runs astro check and a broken-link scan, and that's enough before publishing.", project: inkfolio}
+  - {id: n50, date: "2026-10-01", title: "New studio", content: "Gave up Werkhof Elf. She now has a fixed desk at Atelier Mohn in Treptow, any day of the week, for 260 euros a month.", tags: ["work"]}
+  - {id: n51, date: "2026-10-06", title: "Changed tax adviser", content: "Dombrell has retired. Frau Selin Aydemar takes over, and everything goes through her upload portal as PDF by the 5th of the month. No more paper.", tags: ["tax"]}
+  - {id: n52, date: "2026-10-11", title: "過年回台灣的機票", content: "訂好了：2027 年 1 月 30 日柏林出發，伊斯坦堡轉機到桃園，2 月 21 日回來。來回 1,040 歐，可以託運兩件，改期一次 120 歐。", tags: ["旅行"]}
+  - {id: n53, date: "2026-10-14", title: "Check-in moved", content: "Maren is on parental leave. The Nordkai call is now on Wednesdays at 14:00 with Torben, still on Teams.", project: harbor-admin}
+  - {id: n54, date: "2026-10-19", title: "手機換方案", content: "Funkfuchs 在地鐵裡老是沒訊號，攜碼到 Wellenmobil 了。每月 22 歐 40GB，eSIM，隨時可以解約。"}
+  - {id: n55, date: "2026-10-26", title: "Rent going up", content: "Letter from the Hausverwaltung: with higher service charges the warm rent is 1,165 euros from November. Standing order already changed.", tags: ["flat", "money"]}
+  - {id: n56, date: "2026-10-29", title: "Wrist pain", content: "The physio says it's tendon irritation in the right wrist. Use the vertical mouse, take a break every 45 minutes, and wear the splint at night for six weeks.", tags: ["health"]}
+  - {id: n57, date: "2026-11-03", title: "回台灣的伴手禮", content: "媽媽要洋甘菊護手霜，阿翰要一件柏林聯的球衣（L 號），小阿姨要發泡錠。姪女樂樂想要有紅綠燈小人的東西。", tags: ["家人"]}
+  - {id: n58, date: "2026-11-09", title: "Studio Pelikaan hasn't paid", content: "Invoice 2026-031 for 2,880 euros is 26 days overdue. Sent the formal Mahnung today with a deadline of 23 November. No new work for them until it's settled.", tags: ["freelance"]}
+  - {id: n59, date: "2026-11-11", title: "Bookings table performance", content: "The bookings table froze at 8,000 rows. Went with TanStack Virtual rather than pagination because dispatchers want one continuous list. Row height has to stay fixed at 44px.", tags: ["decision"], project: harbor-admin}
+  - {id: n60, date: "2026-11-12", title: "No Black Friday sale", content: "Ilka doesn't want discounts. Instead there'll be free shipping from 27 to 30 November, behind the flag WINTER_SHIPPING. Banner copy is still to come from her.", project: kiln-shop}
+  - {id: n61, date: "2026-11-14", title: "第一次上書法課", content: "今天跟佩珊去了書法班，從顏體開始練。隔週六下午兩點上課，下次要自己帶毛邊紙和墊布。", tags: ["生活"]}
+  - {id: n62, date: "2026-11-16", title: "Bedroom radiator", content: "The bedroom radiator stays cold even after bleeding it. Reported it to the caretaker, Herr Pasulke. A technician is coming on Friday 20 November between 10 and 12.", tags: ["flat"]}
+  - {id: n63, date: "2026-11-17", title: "Possible museum job", content: "Had a call with Odile Fenwick from the Museum of Small Things about an accessibility audit, roughly eight days in March. She needs a quote by 25 November.", tags: ["freelance"]}
+  - {id: n64, date: "2026-11-17", title: "下一篇文章", content: "決定寫中文直排的 CSS：writing-mode、標點位置，還有注音的 ruby。先寫中文版，聖誕節前發。", project: inkfolio}
+questions:
+  - {kind: plain, text: "I'm filling in the form at a new dentist and it asks about allergies. What do I put?", relevant: [n03]}
+  - {kind: plain, text: "When does my residence permit run out, and what do I need to collect for the renewal?", relevant: [n15]}
+  - {kind: plain, text: "My bike's been stolen. Help me write the police report, I need the frame number and a description", relevant: [n13]}
+  - {kind: plain, text: "Jonte's birthday is coming up, any ideas under 100 euros?", relevant: [n08]}
+  - {kind: plain, text: "when's the next VAT return due?", relevant: [n07]}
+  - {kind: plain, text: "Has the deadline I gave Pelikaan passed yet? If not, draft a follow-up I can send when it does", relevant: [n58]}
+  - {kind: plain, text: "How much do I pay for health insurance, and when would sick pay kick in?", relevant: [n27]}
+  - {kind: plain, text: "Find me a sensible way to get to Amsterdam for a conference, the way I usually like to take the train", relevant: [n35]}
+  - {kind: plain, text: "The laptop won't boot and it's asking for a recovery key, where did I put that?", relevant: [n38]}
+  - {kind: plain, text: "what time is the radiator person coming? I need to be home", relevant: [n62]}
+  - {kind: plain, text: "Let's write the quote for the museum. What was the scope and when does Odile need it?", relevant: [n63]}
+  - {kind: plain, text: "The newsletter modal is cut off on iPhone Safari. Didn't we have the same thing with the cart?", relevant: [n39], project: kiln-shop}
+  - {kind: plain, text: "Torben asks why the bookings table in harbor-admin has no pagination. Write him two sentences.", relevant: [n59]}
+  - {kind: plain, text: "A friend is off to Lisbon and wants to know where we stayed", relevant: [n48]}
+  - {kind: plain, text: "週末想煮滷肉飯給朋友吃，阿嬤的做法是怎樣？順便列個採買清單", relevant: [n11]}
+  - {kind: plain, text: "我過年回台灣是哪天飛？要先跟客戶說休假", relevant: [n52]}
+  - {kind: plain, text: "我要出門三週，幫我寫一張給鄰居的澆水說明", relevant: [n23]}
+  - {kind: plain, text: "偏頭痛又來了，藥一個月最多能吃幾天？", relevant: [n17]}
+  - {kind: plain, text: "想約剪頭髮，要多早以前約啊", relevant: [n16]}
+  - {kind: plain, text: "新文章有幾個字的字型跟其他的不一樣，怎麼回事", relevant: [n26], project: inkfolio}
+  - {kind: other language, text: "醫生要開抗生素給我，我是對哪一種過敏？", relevant: [n03]}
+  - {kind: other language, text: "我的居留證什麼時候到期", relevant: [n15]}
+  - {kind: other language, text: "把自己鎖在門外了，備用鑰匙在誰那裡？", relevant: [n28]}
+  - {kind: other language, text: "我媽問我在德國有沒有存退休金，我每個月放多少？", relevant: [n40]}
+  - {kind: other language, text: "手腕又在痛，物理治療師當時怎麼交代的", relevant: [n56]}
+  - {kind: other language, text: "我開給客戶的發票，付款期限是幾天？", relevant: [n24]}
+  - {kind: other language, text: "我平常是星期幾去游泳", relevant: [n32]}
+  - {kind: other language, text: "丹麥文的翻譯有錯字，可以直接改檔案嗎", relevant: [n36], project: harbor-admin}
+  - {kind: other language, text: "Jonte wants to bring my dad chocolate. Is that OK with his diabetes?", relevant: [n37]}
+  - {kind: other language, text: "How long is my passport still valid?", relevant: [n42]}
+  - {kind: other language, text: "Where was that shop with the Taiwanese groceries, and do they take cards?", relevant: [n20]}
+  - {kind: other language, text: "Make me a shopping list of the presents my family asked me to bring home", relevant: [n57]}
+  - {kind: other language, text: "what time is my weekly video call with Mum?", relevant: [n04]}
+  - {kind: other language, text: "What do I have to bring to the next calligraphy class?", relevant: [n61]}
+  - {kind: this project, text: "how do I run the tests?", relevant: [n09], project: harbor-admin}
+  - {kind: this project, text: "Run the tests and tell me if anything broke", relevant: [n14], project: kiln-shop}
+  - {kind: this project, text: "is there a test suite in this repo?", relevant: [n49], project: inkfolio}
+  - {kind: this project, text: "how do I build this", relevant: [n19], project: harbor-admin}
+  - {kind: this project, text: "這個專案怎麼在本機跑起來？", relevant: [n33], project: inkfolio}
+  - {kind: this project, text: "What are the steps to deploy?", relevant: [n25], project: harbor-admin}
+  - {kind: this project, text: "ok this is ready, how do we get it to production?", relevant: [n31], project: kiln-shop}
+  - {kind: this project, text: "Add a badge component and style it the way we do in this project", relevant: [n22], project: kiln-shop}
+  - {kind: this project, text: "這裡的樣式要怎麼寫才符合規範", relevant: [n41], project: harbor-admin}
+  - {kind: this project, text: "測試怎麼跑？", relevant: [n14], project: kiln-shop}
+  - {kind: this project, text: "what's the build command?", relevant: [n33], project: inkfolio}
+  - {kind: this project, text: "要怎麼部署", relevant: [n31], project: kiln-shop}
+  - {kind: changed fact, text: "An agency is asking for my day rate, write a quick reply", relevant: [n45], outdated: [n02]}
+  - {kind: changed fact, text: "How much is my rent?", relevant: [n55], outdated: [n06]}
+  - {kind: changed fact, text: "add date-fns with whichever package manager we use", relevant: [n47], outdated: [n05], project: kiln-shop}
+  - {kind: changed fact, text: "我德文課是星期幾晚上？朋友想約吃飯", relevant: [n46], outdated: [n10]}
+  - {kind: changed fact, text: "Where is this site hosted?", relevant: [n43], outdated: [n12], project: inkfolio}
+  - {kind: changed fact, text: "How do I get my receipts to my accountant?", relevant: [n51], outdated: [n18]}
+  - {kind: changed fact, text: "What do I pay for my coworking desk?", relevant: [n50], outdated: [n21]}
+  - {kind: changed fact, text: "when is the weekly Nordkai call?", relevant: [n53], outdated: [n29], project: harbor-admin}
+  - {kind: one word, text: "ELSTER", relevant: [n07]}
+  - {kind: one word, text: "penicillin", relevant: [n03]}
+  - {kind: one word, text: "BahnCard", relevant: [n35]}
+  - {kind: one word, text: "Pelikaan", relevant: [n58]}
+  - {kind: one word, text: "spare keys", relevant: [n28]}
+  - {kind: one word, text: "護照", relevant: [n42]}
+  - {kind: one word, text: "滷肉飯", relevant: [n11]}
+  - {kind: one word, text: "伴手禮", relevant: [n57]}
+  - {kind: one word, text: "radiator", relevant: [n62]}
+  - {kind: one word, text: "Black Friday", relevant: [n60], project: kiln-shop}
+  - {kind: time, text: "What did we note down yesterday?", relevant: [n63, n64]}
+  - {kind: time, text: "What did I report on Monday this week?", relevant: [n62]}
+  - {kind: time, text: "Summarise what happened last week", relevant: [n58, n59, n60, n61]}
+  - {kind: time, text: "我上週六做了什麼？", relevant: [n61]}
+  - {kind: time, text: "Where did I travel in September?", relevant: [n48]}
+  - {kind: time, text: "今年三月記了哪些事", relevant: [n13, n14, n15, n16, n17]}
+  - {kind: time, text: "上個月訂的機票多少錢", relevant: [n52]}
+  - {kind: time, text: "what did we decide last Thursday?", relevant: [n60], project: kiln-shop}
+  - {kind: typo, text: "am I allergic to penicilin", relevant: [n03]}
+  - {kind: typo, text: "residance permit renewal", relevant: [n15]}
+  - {kind: typo, text: "how do I number my invocies", relevant: [n24]}
+  - {kind: typo, text: "what did I decide about my pention", relevant: [n40]}
+  - {kind: typo, text: "name of the place in Lisbn", relevant: [n48]}
+  - {kind: typo, text: "where do the tranlsations live", relevant: [n36], project: harbor-admin}
+  - {kind: typo, text: "偏頭通的誘因有哪些", relevant: [n17]}
+  - {kind: typo, text: "半手禮要買哪些", relevant: [n57]}
+  - {kind: other words, text: "I've shut myself out of the apartment, who can let me in?", relevant: [n28]}
+  - {kind: other words, text: "Am I putting anything aside for old age?", relevant: [n40]}
+  - {kind: other words, text: "Which customer still owes me money?", relevant: [n58]}
+  - {kind: other words, text: "my hand aches from typing again, what was the advice?", relevant: [n56]}
+  - {kind: other words, text: "How long am I allowed to stay in Germany on my current visa?", relevant: [n15]}
+  - {kind: other words, text: "It's freezing where I sleep. Is anyone going to fix the heating?", relevant: [n62]}
+  - {kind: other words, text: "If my MacBook died tomorrow, would I lose my files?", relevant: [n38]}
+  - {kind: other words, text: "婚禮回函在問飲食禁忌，我要寫什麼", relevant: [n30]}
+  - {kind: other words, text: "老爸血糖的問題現在是用什麼藥在控制？", relevant: [n37]}
+  - {kind: other words, text: "how did we stop the huge reservations grid from lagging?", relevant: [n59], project: harbor-admin}
+quiet:
+  - {kind: acknowledgement, text: "thanks"}
+  - {kind: acknowledgement, text: "ok cool"}
+  - {kind: acknowledgement, text: "perfect, go ahead", project: kiln-shop}
+  - {kind: acknowledgement, text: "sounds good to me"}
+  - {kind: acknowledgement, text: "haha, fair enough"}
+  - {kind: acknowledgement, text: "yep, do that", project: harbor-admin}
+  - {kind: acknowledgement, text: "morning! how are you?"}
+  - {kind: acknowledgement, text: "brb"}
+  - {kind: acknowledgement, text: "that's all for now, cheers"}
+  - {kind: acknowledgement, text: "looks great", project: inkfolio}
+  - {kind: acknowledgement, text: "no, leave it"}
+  - {kind: acknowledgement, text: "好喔"}
+  - {kind: acknowledgement, text: "謝啦"}
+  - {kind: acknowledgement, text: "了解，先這樣"}
+  - {kind: acknowledgement, text: "沒問題，繼續吧", project: harbor-admin}
+  - {kind: acknowledgement, text: "哈哈哈太好笑了"}
+  - {kind: acknowledgement, text: "晚安"}
+  - {kind: acknowledgement, text: "嗯，我想一下"}
+  - {kind: unrelated task, text: "What's the difference between debounce and throttle?"}
+  - {kind: unrelated task, text: "How far away is the Moon, in light seconds?"}
+  - {kind: unrelated task, text: "Write a TypeScript type that makes every nested property readonly", project: kiln-shop}
+  - {kind: unrelated task, text: "Explain the offside rule as if I were ten"}
+  - {kind: unrelated task, text: "rename isOpen to expanded in this file", project: harbor-admin}
+  - {kind: unrelated task, text: "How much data does it take to train a small language model?"}
+  - {kind: unrelated task, text: "What is 17.5% of 2,340?"}
+  - {kind: unrelated task, text: "Summarise this: \"The committee met for three hours and failed to agree on a name for the new footbridge. A public vote will be held instead, with a shortlist of five drawn from suggestions by local schools.\""}
+  - {kind: unrelated task, text: "why does typeof null return object?", project: inkfolio}
+  - {kind: unrelated task, text: "Give me a limerick about an octopus who can't find the key of C"}
+  - {kind: unrelated task, text: "Why did the Bronze Age civilisations collapse? Just the main theories, and which ones historians take seriously these days."}
+  - {kind: unrelated task, text: "光年是時間單位還是距離單位？"}
+  - {kind: unrelated task, text: "幫我把「塞翁失馬，焉知非福」解釋給外國人聽"}
+  - {kind: unrelated task, text: "用 JavaScript 寫一個洗牌函式，每種排列的機率要一樣"}
+  - {kind: unrelated task, text: "為什麼飛機的窗戶是圓角的"}
+  - {kind: unrelated task, text: "圍棋的打劫規則是什麼？舉個簡單的例子"}
+  - {kind: unrelated task, text: "把這段迴圈改成用 reduce 寫", project: kiln-shop}
+  - {kind: unrelated task, text: "幫我出五題適合派對玩的冷知識選擇題，主題是深海生物，每題四個選項，答案放最後"}

@@ -1,0 +1,195 @@
+# Made-up data: every person here is fictional. Written without sight of the product.
+today: "2026-11-18"
+notes:
+  - {id: n01, date: "2025-11-24", title: "How to answer", content: "Lead with the conclusion, then the reasoning. He dislikes long preambles and emoji. When replying in Chinese, leave technical terms in English.", tags: ["preferences"]}
+  - {id: n02, date: "2025-12-02", title: "小满的过敏", content: "女儿小满（2019 年 8 月 23 日生）对腰果和开心果过敏，花生没事。误食后嘴唇会肿、起风团。书包侧袋常备西替利嗪滴剂，喘不上气直接打 120。", tags: ["家人", "健康"]}
+  - {id: n03, date: "2025-12-09", title: "Running the tests", content: "`make test` covers the unit tests. Integration tests need MySQL: `docker compose up -d mysql`, then `make itest`. Keep `-p 1`, the packages share one schema.", tags: ["testing"], project: ledger-core}
+  - {id: n04, date: "2025-12-15", title: "公司停车位", content: "车停在公司 B2 层 117 号，月卡 450 元。"}
+  - {id: n05, date: "2025-12-21", title: "晓棠的生日和喜好", content: "妻子苏晓棠生日是 12 月 6 日。喜欢洋桔梗和手作陶器，不喜欢香水。去年送的按摩仪一次都没用过，别再买小家电。", tags: ["家人"]}
+  - {id: n06, date: "2026-01-06", title: "本地构建", content: "必须用 JDK 21，执行 `./gradlew bootJar`，产物在 build/libs。依赖拉不下来多半是没连公司 VPN。", project: parcel-gateway}
+  - {id: n07, date: "2026-01-11", title: "Cat food", content: "Zhima eats Meadowtail chicken kibble, 60 g a day over two meals.", tags: ["pet"]}
+  - {id: n08, date: "2026-01-18", title: "房贷", content: "每月 20 号从招行卡扣 11,860 元，组合贷，还到 2046 年。提前还款要提前一个月在 App 上预约，没有违约金。", tags: ["钱"]}
+  - {id: n09, date: "2026-01-22", title: "Deploying", content: "Run the Jenkins job ledger-release with the git tag as its parameter. Someone has to click approve before the prod stage.", tags: ["deploy"], project: ledger-core}
+  - {id: n10, date: "2026-02-03", title: "爸的降压药", content: "爸有高血压，每天早饭后吃一片氨氯地平 5mg。医生叮嘱别吃西柚。每三个月去社康续一次方。", tags: ["家人", "健康"]}
+  - {id: n11, date: "2026-02-12", title: "Books", content: "Loves hard science fiction, especially Ted Chiang and Greg Egan. Has given up on business and self-help titles, so don't recommend those.", tags: ["reading"]}
+  - {id: n12, date: "2026-02-23", title: "春节回赣州的教训", content: "今年自驾回老家，腊月廿七出发，在河源堵了五个小时，小满吐了两回。以后过年一律坐高铁，开售当天就抢票。", tags: ["出行"]}
+  - {id: n13, date: "2026-02-26", title: "pytest setup", content: "Use `uv run pytest -m \"not slow\"` day to day. The slow marker replays a month of orders and takes 25 minutes, so leave that to the nightly job.", tags: ["testing"], project: risk-scorer}
+  - {id: n14, date: "2026-03-07", title: "Annual checkup results", content: "Uric acid came back at 512 µmol/L, plus mild fatty liver. No gout attack so far. The doctor said to cut out beer, shellfish and long-simmered soups, and to retest within a year.", tags: ["health"]}
+  - {id: n15, date: "2026-03-12", title: "金额一律用 int64 存分", content: "禁止用 float 表示金额。分账除不尽的余数归最后一个收款方。起因是去年对账差了三分钱，查了两天。", tags: ["决策"], project: ledger-core}
+  - {id: n16, date: "2026-03-19", title: "个税汇算", content: "2025 年度汇算办完了，退了 3,240 元。子女教育和房贷利息两项专项附加扣除都由我全额申报，晓棠那边不要重复填。", tags: ["钱"]}
+  - {id: n17, date: "2026-03-28", title: "钢琴课时间", content: "小满的钢琴课在每周六上午十点，青禾琴行，邱老师。", tags: ["小满"]}
+  - {id: n18, date: "2026-04-02", title: "Editor and terminal", content: "Neovim inside tmux for everything except Java, where he uses IntelliJ. The tmux prefix is Ctrl-a. Dotfiles are managed with chezmoi.", tags: ["tools"]}
+  - {id: n19, date: "2026-04-08", title: "承运商接口超时", content: "调用承运商接口统一 10 秒超时，失败重试 3 次。", project: parcel-gateway}
+  - {id: n20, date: "2026-04-12", title: "Zhima's vaccinations", content: "Our cat Zhima (芝麻, neutered male, born 2020) had his rabies and FVRCP boosters today at Little Paws clinic with Dr. Ou. Next ones are due April 2027. He only gets into the carrier if it has been left open overnight.", tags: ["pet"]}
+  - {id: n21, date: "2026-04-19", title: "Cross-compiling for the Pi", content: "tidewatch is his weekend Rust project, a tide display for fishing trips. Build with `cross build --release --target aarch64-unknown-linux-gnu`. Plain cargo fails at the link step on the Mac.", project: tidewatch}
+  - {id: n22, date: "2026-04-25", title: "Home network", content: "The main router sits in the shoe cabinet by the door, with a mesh node in the study. If the bedroom signal drops, power-cycle the study node first. The fibre modem is in bridge mode, so never factory-reset it.", tags: ["home"]}
+  - {id: n23, date: "2026-05-04", title: "Coffee", content: "Iced americano, no sugar. Nothing caffeinated after 2 pm or he lies awake half the night.", tags: ["preferences"]}
+  - {id: n24, date: "2026-05-11", title: "测试怎么跑", content: "单测 `./gradlew test`。契约测试是 `./gradlew contractTest`，用 WireMock 模拟承运商，跑之前确认 8089 端口没被占用。", project: parcel-gateway}
+  - {id: n25, date: "2026-05-16", title: "保洁安排", content: "钟点工冯阿姨每周三下午来三个小时，50 元一小时。", tags: ["家务"]}
+  - {id: n26, date: "2026-05-21", title: "模型上线流程", content: "先 `make publish` 把模型推到 registry，影子模式跑满 48 小时，PSI 低于 0.1 才能切流量。切流量要风控组的贺岚确认。", project: risk-scorer}
+  - {id: n27, date: "2026-05-26", title: "Manager and 1:1", content: "He reports to Tan Weiming. Their 1:1 is on Tuesdays at 4 pm.", tags: ["work"]}
+  - {id: n28, date: "2026-06-03", title: "Car insurance", content: "The policy is with Anlan Insurance and runs out on 9 June 2027. Paid 4,780 yuan, with 3 million third-party cover. Three free roadside call-outs a year are included.", tags: ["money"]}
+  - {id: n29, date: "2026-06-10", title: "Schema migrations", content: "Create one with `make migration name=...` (goose). Never edit a migration that has been merged. Any ALTER on journal_entries goes through gh-ost because it has 900 million rows.", project: ledger-core}
+  - {id: n30, date: "2026-06-14", title: "港澳通行证有效期", content: "我的到 2031 年 5 月，晓棠的到 2029 年 9 月。小满的 2027 年 2 月就到期，寒假前得带她去换。证件都放在主卧衣柜的灰色文件袋里。", tags: ["证件"]}
+  - {id: n31, date: "2026-06-21", title: "Getting a new version onto the Pi", content: "Run `./scripts/push.sh`. It copies the binary to the Pi on the balcony and restarts the systemd unit. The e-ink panel stays blank for about a minute afterwards, which is normal.", project: tidewatch}
+  - {id: n32, date: "2026-06-25", title: "Python version", content: "Pinned to Python 3.10 because the vendor's feature SDK has no newer wheels.", project: risk-scorer}
+  - {id: n33, date: "2026-06-28", title: "借给表弟的钱", content: "借给表弟陶小川三万块开奶茶店，说好 2027 年春节前还，不要利息。晓棠知道，爸妈不知道。", tags: ["钱"]}
+  - {id: n34, date: "2026-07-05", title: "Photo backups", content: "Both phones sync photos to the NAS in the study overnight. On the first of each month restic sends an encrypted copy to object storage. Tried a restore today and it worked.", tags: ["home", "how-to"]}
+  - {id: n35, date: "2026-07-09", title: "发布步骤", content: "合到 release 分支后流水线自动灰度 5%，观察半小时再手动点全量。周五不发版。回滚用 `helm rollback gateway`。", project: parcel-gateway}
+  - {id: n36, date: "2026-07-15", title: "口味", content: "我不吃香菜和苦瓜，能吃很辣。晓棠一点辣都不碰，全家点菜要有一半是清淡的。", tags: ["饮食"]}
+  - {id: n37, date: "2026-07-26", title: "台风天要做的事", content: "阳台花盆搬进屋，地漏清一遍。次卧飘窗左下角会渗水，提前垫毛巾。车别停小区负三层，那里淹过。", tags: ["家"]}
+  - {id: n38, date: "2026-07-30", title: "Lint and commit rules", content: "Run `golangci-lint run` and gofumpt before pushing. Commit messages are in English and start with the ticket number, like LED-412.", project: ledger-core}
+  - {id: n39, date: "2026-08-09", title: "Dali holiday", content: "Back from six days in Dali with the family, about 14,000 yuan in all. The guesthouse in Xizhou, Cloud Heron, was the best part and we'd stay there again. Skip the old town at night, far too crowded.", tags: ["travel"]}
+  - {id: n40, date: "2026-08-13", title: "代码规范", content: "格式化和 lint 都用 ruff，行宽 100。mypy 只对 scorer/core 开 strict。notebook 提交前要清掉输出。", project: risk-scorer}
+  - {id: n41, date: "2026-08-18", title: "Investing rules", content: "3,000 yuan goes into a CSI 300 index fund automatically on the 12th of each month. No individual stocks, no crypto. Six months of living costs stay in a money market fund.", tags: ["money"]}
+  - {id: n42, date: "2026-08-24", title: "羽毛球", content: "每周四晚八点和老同事在飞羽馆打两小时，阿坤负责订场。球拍穿线 25 磅。", tags: ["运动"]}
+  - {id: n43, date: "2026-09-01", title: "二年级接送", content: "小满在榕溪小学二（3）班，班主任是黎老师。早上 7:50 前到校，我送；下午 4:30 放学，外婆在东门接。", tags: ["小满"]}
+  - {id: n44, date: "2026-09-03", title: "车位换了", content: "公司 B2 改成充电区，我的车位挪到 B4 层 062 号，月卡涨到 520 元。"}
+  - {id: n45, date: "2026-09-08", title: "Moved to Argo CD", content: "The Jenkins job is retired. To deploy, bump the image tag in deploy/prod/values.yaml, merge, and press Sync in Argo CD. Roll back by reverting that commit.", tags: ["deploy"], project: ledger-core}
+  - {id: n46, date: "2026-09-13", title: "Zhima is on a prescription diet", content: "The vet found struvite crystals in his urine. From now on he gets only the urinary prescription food, 50 g dry plus one wet pouch daily. No more chicken kibble and no dried fish treats.", tags: ["pet"]}
+  - {id: n47, date: "2026-09-17", title: "迅鸢快递回调验签", content: "迅鸢的回调要先把参数按 key 排序，再按 GBK 编码算签名，他们文档里写的 UTF-8 是错的。地址里带中文时才会暴露。", tags: ["坑"], project: parcel-gateway}
+  - {id: n48, date: "2026-09-20", title: "Tests without the hardware", content: "`cargo test --features fake-display` renders to PNG and compares against snapshots. Accept intended changes with `cargo insta review`.", project: tidewatch}
+  - {id: n49, date: "2026-09-26", title: "钢琴课改期", content: "邱老师周六排不开了，以后改到周日下午三点半，地点不变。", tags: ["小满"]}
+  - {id: n50, date: "2026-10-06", title: "Flights and hotels", content: "Aisle seat, always, and no red-eye flights. In hotels he asks for a high floor away from the lifts as he is a light sleeper.", tags: ["travel", "preferences"]}
+  - {id: n51, date: "2026-10-12", title: "Reorg", content: "Tan Weiming has moved to the overseas unit. The new manager is Qiao Ruolan, and 1:1s are now every other Thursday at 11. She wants a written agenda the day before.", tags: ["work"]}
+  - {id: n52, date: "2026-10-15", title: "超时收紧", content: "压测时线程池被慢请求占满，所以承运商接口超时改为 3 秒，只重试 1 次，再失败就进延迟队列。", project: parcel-gateway}
+  - {id: n53, date: "2026-10-18", title: "净水器滤芯", content: "今天换了 PP 棉和活性炭，半年一换。RO 膜到明年十月再换。装好后长按复位键五秒，放水十分钟再喝。", tags: ["家"]}
+  - {id: n54, date: "2026-10-22", title: "Now on Python 3.13", content: "Dropped the vendor SDK and upgraded to Python 3.13. Delete any old .venv and run `uv sync`.", project: risk-scorer}
+  - {id: n55, date: "2026-10-27", title: "妈的白内障手术", content: "妈今天在赣州做了左眼白内障手术，很顺利，姐姐陪着。一个月内不能揉眼睛、不能提重物。右眼打算明年开春做。", tags: ["家人", "健康"]}
+  - {id: n56, date: "2026-11-02", title: "换了保洁阿姨", content: "冯阿姨回老家带孙子了。新来的是罗阿姨，每周五上午来，60 元一小时，月底微信结。", tags: ["家务"]}
+  - {id: n57, date: "2026-11-04", title: "On-call", content: "His next on-call week is 7 to 13 December, swapped with Mo Fan. Pages must be acknowledged within five minutes, so no cinema or hiking that week.", tags: ["work"]}
+  - {id: n58, date: "2026-11-09", title: "Duplicate refunds incident", content: "37 refunds were posted twice this morning. The idempotency key in Redis expired before the Kafka consumer replayed the batch. Fixed with a unique index on (merchant_id, request_id); the postmortem is due on 20 November.", tags: ["incident"], project: ledger-core}
+  - {id: n59, date: "2026-11-11", title: "Root canal", content: "First root canal session on the lower left molar, with Dr. Jian. The crown gets fitted on 28 November at 9:30. Chew on the right until then.", tags: ["health"]}
+  - {id: n60, date: "2026-11-13", title: "特征穿越", content: "离线 AUC 0.97 是假的：chargeback_count 用到了下单之后的数据。改成按事件时间做 point-in-time join 以后是 0.84。", project: risk-scorer}
+  - {id: n61, date: "2026-11-14", title: "小满学会骑车了", content: "今天在深圳湾公园拆了辅助轮，她自己骑了两百米。答应元旦给她买一辆 20 寸的，要薄荷绿。", tags: ["小满"]}
+  - {id: n62, date: "2026-11-16", title: "Meetup talk accepted", content: "His talk on the outbox pattern was accepted for the Bay Gophers meetup on 19 December. It is a 30-minute slot. Slides go to the organiser by 10 December.", tags: ["work"]}
+  - {id: n63, date: "2026-11-17", title: "热水器报修", content: "燃气热水器报 E1，打不着火。已经约了售后周六上午上门，还在保修期内，发票在电视柜抽屉里。", tags: ["家"]}
+  - {id: n64, date: "2026-11-17", title: "日志脱敏", content: "安全评审要求：收件人手机号和地址不能明文进日志，统一走 MaskUtil。老代码月底前改完。", project: parcel-gateway}
+questions:
+  - {kind: plain, text: "小满同学过生日要分蛋糕，对方家长问她有没有什么过敏的，帮我回一下", relevant: [n02]}
+  - {kind: plain, text: "年终奖下来想提前还一部分房贷，要预约吗，有没有违约金？", relevant: [n08]}
+  - {kind: plain, text: "晓棠生日快到了，帮我想三个礼物，预算一千五以内", relevant: [n05]}
+  - {kind: plain, text: "我在药店，我爸吃的降压药叫什么来着，多大剂量？", relevant: [n10]}
+  - {kind: plain, text: "When is Zhima due for his next vaccination? Put a reminder in a week before.", relevant: [n20]}
+  - {kind: plain, text: "The battery is flat and I'm stuck at the mall. Does my car insurance cover roadside help?", relevant: [n28]}
+  - {kind: plain, text: "寒假想带全家去香港迪士尼，先看看通行证有没有快过期的", relevant: [n30]}
+  - {kind: plain, text: "bedroom signal is terrible again, which router am I supposed to restart?", relevant: [n22]}
+  - {kind: plain, text: "说是后天有台风，给我列个家里要准备的清单", relevant: [n37]}
+  - {kind: plain, text: "A friend wants to go hiking on December 12. Am I on call then?", relevant: [n57]}
+  - {kind: plain, text: "Draft the postmortem for the double refunds, with the root cause and what we changed", relevant: [n58], project: ledger-core}
+  - {kind: plain, text: "迅鸢的回调又有几单验签失败了，帮我看看可能是什么原因", relevant: [n47], project: parcel-gateway}
+  - {kind: plain, text: "专项附加扣除要确认明年的了，子女教育是填在我这还是我老婆那？", relevant: [n16]}
+  - {kind: plain, text: "明天外婆有事，我去接小满，几点放学，在哪个门？", relevant: [n43]}
+  - {kind: plain, text: "I'm about to wipe my old phone. Where are the photos backed up?", relevant: [n34]}
+  - {kind: plain, text: "Remind me how much I put into the index fund each month, I'm redoing the budget", relevant: [n41]}
+  - {kind: plain, text: "净水器的灯在闪，滤芯是不是该换了", relevant: [n53]}
+  - {kind: plain, text: "help me outline my meetup talk so that it fits the slot", relevant: [n62]}
+  - {kind: plain, text: "ledger-core 里要加一个手续费字段，金额该用什么类型？", relevant: [n15]}
+  - {kind: plain, text: "Recommend a couple of books I'd enjoy over the holidays", relevant: [n11]}
+  - {kind: other language, text: "同事约今晚吃生蚝喝啤酒，我上次体检尿酸多少来着，能去吗", relevant: [n14]}
+  - {kind: other language, text: "猫的狂犬疫苗是在哪家医院打的？", relevant: [n20]}
+  - {kind: other language, text: "车险什么时候到期", relevant: [n28]}
+  - {kind: other language, text: "帮我挑一下去北京出差的航班和酒店，按我平时的习惯来", relevant: [n50]}
+  - {kind: other language, text: "我约的哪天去戴牙冠？", relevant: [n59]}
+  - {kind: other language, text: "同事要去大理，问我们住的那家民宿叫什么", relevant: [n39]}
+  - {kind: other language, text: "帮我点杯咖啡，老样子", relevant: [n23]}
+  - {kind: other language, text: "要给流水表加一列，改表结构有什么规矩？", relevant: [n29], project: ledger-core}
+  - {kind: other language, text: "Write a short note for the English camp teacher about which nuts my daughter can't have", relevant: [n02]}
+  - {kind: other language, text: "How much is the monthly mortgage payment and what day does it go out?", relevant: [n08]}
+  - {kind: other language, text: "when did my cousin say he'd pay me back?", relevant: [n33]}
+  - {kind: other language, text: "Which eye did my mother have surgery on?", relevant: [n55]}
+  - {kind: other language, text: "Can I take a call with the US team Thursday at 8:30 pm, or does that clash with badminton?", relevant: [n42]}
+  - {kind: other language, text: "Is it OK to log the recipient's phone number here for debugging?", relevant: [n64], project: parcel-gateway}
+  - {kind: this project, text: "how do I run the tests?", relevant: [n03], project: ledger-core}
+  - {kind: this project, text: "改完了，测试怎么跑", relevant: [n24], project: parcel-gateway}
+  - {kind: this project, text: "run the tests before you commit this", relevant: [n13], project: risk-scorer}
+  - {kind: this project, text: "What's the test command here?", relevant: [n48], project: tidewatch}
+  - {kind: this project, text: "这个项目怎么构建？", relevant: [n06], project: parcel-gateway}
+  - {kind: this project, text: "make a release build for me", relevant: [n21], project: tidewatch}
+  - {kind: this project, text: "准备上线了，流程是什么", relevant: [n35], project: parcel-gateway}
+  - {kind: this project, text: "这个怎么发到生产", relevant: [n26], project: risk-scorer}
+  - {kind: this project, text: "how do I deploy this?", relevant: [n31], project: tidewatch}
+  - {kind: this project, text: "which linter do we use in this repo?", relevant: [n38], project: ledger-core}
+  - {kind: this project, text: "提交前帮我按项目规范格式化一下代码", relevant: [n40], project: risk-scorer}
+  - {kind: this project, text: "集成测试在本地要怎么起", relevant: [n03], project: ledger-core}
+  - {kind: changed fact, text: "我在公司的车位是几号？行政要登记", relevant: [n44], outdated: [n04]}
+  - {kind: changed fact, text: "Running low on cat food, what should I order for Zhima?", relevant: [n46], outdated: [n07]}
+  - {kind: changed fact, text: "Walk me through deploying ledger-core to prod", relevant: [n45], outdated: [n09], project: ledger-core}
+  - {kind: changed fact, text: "小满钢琴课是什么时间？我想排一下周末", relevant: [n49], outdated: [n17]}
+  - {kind: changed fact, text: "新接一家承运商，超时和重试该配多少", relevant: [n52], outdated: [n19], project: parcel-gateway}
+  - {kind: changed fact, text: "保洁阿姨星期几来，一小时多少钱？", relevant: [n56], outdated: [n25]}
+  - {kind: changed fact, text: "When is my 1:1 with my manager?", relevant: [n51], outdated: [n27]}
+  - {kind: changed fact, text: "Which Python version should the Dockerfile use?", relevant: [n54], outdated: [n32], project: risk-scorer}
+  - {kind: one word, text: "房贷", relevant: [n08]}
+  - {kind: one word, text: "羽毛球", relevant: [n42]}
+  - {kind: one word, text: "tmux", relevant: [n18]}
+  - {kind: one word, text: "gh-ost", relevant: [n29], project: ledger-core}
+  - {kind: one word, text: "白内障", relevant: [n55]}
+  - {kind: one word, text: "uric acid", relevant: [n14]}
+  - {kind: one word, text: "热水器", relevant: [n63]}
+  - {kind: one word, text: "Dali", relevant: [n39]}
+  - {kind: one word, text: "陶小川", relevant: [n33]}
+  - {kind: one word, text: "香菜", relevant: [n36]}
+  - {kind: time, text: "昨天都记了些什么？", relevant: [n63, n64]}
+  - {kind: time, text: "上周一出了什么事来着", relevant: [n58]}
+  - {kind: time, text: "Give me a recap of last week", relevant: [n58, n59, n60, n61]}
+  - {kind: time, text: "What did I have you note down in March?", relevant: [n14, n15, n16, n17]}
+  - {kind: time, text: "上个月家里谁做了手术？", relevant: [n55]}
+  - {kind: time, text: "上周六我们带孩子干嘛去了", relevant: [n61]}
+  - {kind: time, text: "where did we go in August?", relevant: [n39]}
+  - {kind: time, text: "这周到现在有哪些新的事？", relevant: [n62, n63, n64]}
+  - {kind: typo, text: "when does the car insurence run out", relevant: [n28]}
+  - {kind: typo, text: "zhima vacination date?", relevant: [n20]}
+  - {kind: typo, text: "how do the photo bakcups work again", relevant: [n34]}
+  - {kind: typo, text: "how do I add a migartion", relevant: [n29], project: ledger-core}
+  - {kind: typo, text: "净水器的滤心多久换一次", relevant: [n53]}
+  - {kind: typo, text: "港澳通信证放哪了", relevant: [n30]}
+  - {kind: typo, text: "我爸的降鸭药多久续一次", relevant: [n10]}
+  - {kind: typo, text: "what's my tumx prefix", relevant: [n18]}
+  - {kind: other words, text: "还有谁欠我账没清？", relevant: [n33]}
+  - {kind: other words, text: "部门聚餐在统计忌口，我该填什么", relevant: [n36]}
+  - {kind: other words, text: "洗澡只有凉水，师傅哪天来修？", relevant: [n63]}
+  - {kind: other words, text: "明年除夕前返乡，开车好还是火车好", relevant: [n12]}
+  - {kind: other words, text: "我许诺过闺女什么新年礼物？", relevant: [n61]}
+  - {kind: other words, text: "A colleague keeps telling me to buy bitcoin. Does that fit how I handle my savings?", relevant: [n41]}
+  - {kind: other words, text: "which side of my mouth am I meant to eat on while the tooth is being fixed?", relevant: [n59]}
+  - {kind: other words, text: "What have I told you about the tone and format I want from you?", relevant: [n01]}
+  - {kind: other words, text: "之前模型评估分数虚高，是哪里泄漏了未来信息？", relevant: [n60], project: risk-scorer}
+  - {kind: other words, text: "internet keeps cutting out at home, is it safe to restore the ISP box to defaults?", relevant: [n22]}
+quiet:
+  - {kind: acknowledgement, text: "好的"}
+  - {kind: acknowledgement, text: "收到，谢谢"}
+  - {kind: acknowledgement, text: "嗯嗯，就这样吧"}
+  - {kind: acknowledgement, text: "可以，继续", project: ledger-core}
+  - {kind: acknowledgement, text: "哈哈哈哈绝了"}
+  - {kind: acknowledgement, text: "早啊"}
+  - {kind: acknowledgement, text: "辛苦了，明天再说"}
+  - {kind: acknowledgement, text: "行，没问题", project: parcel-gateway}
+  - {kind: acknowledgement, text: "等一下，我马上回来"}
+  - {kind: acknowledgement, text: "ok"}
+  - {kind: acknowledgement, text: "thanks, that helps"}
+  - {kind: acknowledgement, text: "LGTM", project: risk-scorer}
+  - {kind: acknowledgement, text: "got it"}
+  - {kind: acknowledgement, text: "yes please, go ahead", project: tidewatch}
+  - {kind: acknowledgement, text: "good morning!"}
+  - {kind: acknowledgement, text: "never mind"}
+  - {kind: acknowledgement, text: "nice, that worked"}
+  - {kind: acknowledgement, text: "ok 那先这样"}
+  - {kind: unrelated task, text: "解释一下 TCP 三次握手为什么不能是两次"}
+  - {kind: unrelated task, text: "把“落霞与孤鹜齐飞，秋水共长天一色”翻译成英文"}
+  - {kind: unrelated task, text: "写一个函数判断链表有没有环，要求 O(1) 空间"}
+  - {kind: unrelated task, text: "唐朝一共有多少个皇帝？"}
+  - {kind: unrelated task, text: "钢琴为什么是 88 个键"}
+  - {kind: unrelated task, text: "一个水池甲管六小时注满，乙管四小时注满，两管同时开要多久？给出步骤"}
+  - {kind: unrelated task, text: "帮我写一段小说开头：雪夜，一个邮差在山里迷了路，第三人称，三百字左右，不要对话"}
+  - {kind: unrelated task, text: "把这个方法里的变量 tmp 改名成 result", project: parcel-gateway}
+  - {kind: unrelated task, text: "红黑树和跳表各有什么优缺点"}
+  - {kind: unrelated task, text: "What's the capital of Burkina Faso?"}
+  - {kind: unrelated task, text: "Convert 72 Fahrenheit to Celsius"}
+  - {kind: unrelated task, text: "What's the difference between a buffered and an unbuffered channel in Go?", project: ledger-core}
+  - {kind: unrelated task, text: "Explain how a Bloom filter works and how to choose the number of hash functions"}
+  - {kind: unrelated task, text: "why does the borrow checker reject two mutable references to the same slice?", project: tidewatch}
+  - {kind: unrelated task, text: "Fix the grammar: \"Each of the participant have recieved their badge, and was asked to waiting in the main hall until the doors opens.\""}
+  - {kind: unrelated task, text: "how do I cat several files into one and drop the blank lines"}
+  - {kind: unrelated task, text: "write a regex that matches a hex colour code", project: risk-scorer}
+  - {kind: unrelated task, text: "Who designed the Golden Gate Bridge, and how long did it take to finish?"}
