@@ -1,0 +1,197 @@
+# Made-up data: every person, company and address here is fictional.
+# Shen Zhixia (沈知夏), founder of Mossfinch (苔雀), a small cross-border tea-ware shop in Hangzhou; she still codes.
+# Repositories: storefront, order-hub, listing-bot.
+today: "2026-11-18"
+notes:
+  - {id: n01, date: "2025-11-25", title: "回复习惯", content: "知夏喜欢先看结论再看理由，方案最多给三个。金额一律标清币种。别用“赋能”“抓手”这类词。", tags: [偏好]}
+  - {id: n02, date: "2025-12-01", title: "股权结构", content: "苔雀科技：知夏 58%，联合创始人陆小满 22%，天使轮的青萝资本 10%，期权池 10%。员工期权分四年归属，满一年才有第一批。", tags: [公司]}
+  - {id: n03, date: "2025-12-04", title: "青霉素过敏", content: "知夏对青霉素过敏，大学时吃阿莫西林起过全身皮疹。看病开药要先跟医生说。", tags: [健康]}
+  - {id: n04, date: "2025-12-09", title: "美线货代", content: "美国的海运走蓝鲸渡物流，联系人老邝，宁波港出，每公斤 9.5 元，大约 30 天入仓。", tags: [物流]}
+  - {id: n05, date: "2025-12-14", title: "Local dev setup", content: "Node 22 and pnpm. `vercel env pull`, then `pnpm dev` on port 3000. Product data comes from the Shopify dev store, so an empty page usually means the token expired.", project: storefront}
+  - {id: n06, date: "2025-12-19", title: "本地启动", content: "先 `docker compose up -d mysql redis`，再 `make seed` 灌假订单，最后 `make run`，端口 8080。Celery worker 要另开一个终端跑 `make worker`。", project: order-hub}
+  - {id: n07, date: "2025-12-27", title: "家人生日", content: "妈妈农历八月初三，爸爸 1 月 22 日，老公程屿 6 月 5 日。女儿糯米是 2022 年 3 月 14 日生的。", tags: [家人]}
+  - {id: n08, date: "2026-01-06", title: "团队周会", content: "每周一上午九点半全员开，一小时，先过销售数据再过库存。"}
+  - {id: n09, date: "2026-01-09", title: "Free shipping threshold", content: "US orders ship free over $49. Below that it's a flat $6.95.", tags: [pricing]}
+  - {id: n10, date: "2026-01-15", title: "盖碗供应商", content: "盖碗和品茗杯都在德化的白鹭窑做，对接人苏厂长。起订量每款 500 件，交期 35 天，三成定金、出货前付清。春节前后停窑一个月，要提前下单。", tags: [供应链]}
+  - {id: n11, date: "2026-01-20", title: "上线步骤", content: "ssh 到阿里云那台 ECS，`git pull` 以后 `supervisorctl restart all`。", project: order-hub}
+  - {id: n12, date: "2026-01-26", title: "Deploys", content: "Every PR gets a Vercel preview and merging to main goes straight to production. Ship in the Hangzhou afternoon, when US shoppers are asleep. `vercel rollback` undoes it.", project: storefront}
+  - {id: n13, date: "2026-02-02", title: "Getting paid", content: "Stripe and Amazon payouts land in the Hong Kong company's Airwallex account. We convert to RMB on the 10th and 25th, and keep $30k in dollars for ads and storage fees.", tags: [finance]}
+  - {id: n14, date: "2026-02-10", title: "爸爸的糖尿病", content: "二型，二甲双胍早晚各一片，随餐吃。每三个月在绍兴查一次糖化，最近一次 7.1。别再给他买糕点和蜂蜜了。", tags: [家人, 健康]}
+  - {id: n15, date: "2026-02-24", title: "Running the tests", content: "`pnpm test` for Vitest, `pnpm e2e` for the Playwright checkout flow. The e2e run needs the dev server up and the store in test-payment mode.", project: storefront}
+  - {id: n16, date: "2026-02-27", title: "怎么跑测试", content: "`make test`，会自动建一个临时 MySQL 库。平台接口都用 vcr 录好的响应，要重录加 `RECORD=1`，提交前记得把买家地址脱敏。", project: order-hub}
+  - {id: n17, date: "2026-03-03", title: "Model for listing copy", content: "Using GPT-4o for titles and bullets, temperature 0.7. Comes to about $0.04 per SKU.", project: listing-bot}
+  - {id: n18, date: "2026-03-10", title: "US trademark", content: "MOSSFINCH is registered in class 21. The attorney is Cordelia Vantwhistle. The declaration of use is due between March 2031 and March 2032; the EU mark hasn't been filed yet.", tags: [legal]}
+  - {id: n19, date: "2026-03-18", title: "Chicago housewares show", content: "Booth plus travel came to $14k and brought 37 wholesale leads, only three of them serious. Next time walk the floor and skip the booth. The best contact was Thaddeus Plumridge, buyer at Kettle & Fern.", tags: [travel]}
+  - {id: n20, date: "2026-03-24", title: "办公室租约", content: "在滨江的云栖鹭园 3 幢 502，140 平，月租 11500，押二付三。租到 2027 年 3 月底，续租要提前两个月跟房东裘先生说。", tags: [公司]}
+  - {id: n21, date: "2026-03-29", title: "咖啡", content: "平时点燕麦拿铁，不加糖。下午两点以后不碰咖啡，不然整晚睡不着。", tags: [偏好]}
+  - {id: n22, date: "2026-04-03", title: "Tests and evals", content: "`uv run pytest` is offline and quick. After any prompt change also run `uv run evals --golden`, which scores 60 hand-checked SKUs; anything under 0.85 doesn't merge.", project: listing-bot}
+  - {id: n23, date: "2026-04-08", title: "出口退税", content: "代账会计是金算珠财务的柳姐。每月 8 号前把报关单、进项发票和收汇凭证给她。退税款一般一个半月到账，发票品名必须和报关单一字不差。", tags: [财务]}
+  - {id: n24, date: "2026-04-13", title: "Brand voice", content: "Warm, plain and specific, in American spelling. Name the kiln and the maker. Never write 'oriental', 'zen' or 'ancient secret', and no exclamation marks.", tags: [marketing]}
+  - {id: n25, date: "2026-04-19", title: "汤圆（猫）", content: "英短，五岁，得过尿结石，只能吃泌尿道处方粮。每年四月在毛球宠物医院打疫苗。出远门时找楼下的小鹿上门喂。"}
+  - {id: n26, date: "2026-04-23", title: "金额和时间怎么存", content: "金额一律存整数的最小货币单位，另带币种字段，不许用 float；日元没有小数位，踩过坑。时间全部存 UTC，出报表时再转北京时间。", project: order-hub}
+  - {id: n27, date: "2026-05-06", title: "Returns policy", content: "30 days for unused items. If something arrives broken, one photo is enough and we send a replacement without asking for it back. Support can refund up to $80 without checking with Zhixia.", tags: [support]}
+  - {id: n28, date: "2026-05-12", title: "包装改版", content: "气泡膜换成纸浆模塑内托加五层瓦楞盒以后，破损率从 4.2% 降到 0.9%，每套成本多 1.8 元。新品都要先过 1.2 米跌落测试。", tags: [供应链]}
+  - {id: n29, date: "2026-05-17", title: "颈椎", content: "核磁显示 C5-C6 轻度突出，右手偶尔发麻。医生让把显示器垫高、每周游两次泳，不要去按摩店扳脖子。", tags: [健康]}
+  - {id: n30, date: "2026-05-21", title: "Environment variables", content: "API keys and other config live in the Vercel dashboard, set per environment. Anything prefixed NEXT_PUBLIC_ ends up in the browser, so never the Admin token.", project: storefront}
+  - {id: n31, date: "2026-05-25", title: "密钥放哪", content: "线上的密钥都在阿里云 KMS 凭据管家，启动时拉取。本地用 `.env.local`，只放沙箱的 key。亚马逊的 client secret 每 180 天要轮换一次。", project: order-hub}
+  - {id: n32, date: "2026-06-02", title: "German VAT and packaging", content: "Brummel & Partner file our German VAT monthly and need the sales report by the 5th. We're registered in LUCID for packaging; the yearly volume declaration is due May 15.", tags: [compliance]}
+  - {id: n33, date: "2026-06-08", title: "房贷", content: "萧山的房子是组合贷，每月 20 号扣 13200，从招行卡里走。公司盈利之前不提前还，手里留现金。", tags: [钱]}
+  - {id: n34, date: "2026-06-15", title: "超卖事故复盘", content: "6 月 13 日青瓷旅行套装多卖了 86 单。原因是 Shopify 的 webhook 重复推送，取消单的库存被加回了两次。已经按事件 ID 做了幂等，每个 SKU 另留 5 件安全库存。", tags: [事故], project: order-hub}
+  - {id: n35, date: "2026-06-20", title: "Releasing", content: "There's no server. Bump the version in pyproject.toml and push a tag; CI uploads the wheel to our private index. The ops team then runs `uv tool upgrade listing-bot`.", project: listing-bot}
+  - {id: n36, date: "2026-06-26", title: "出差习惯", content: "五小时以内坐高铁不坐飞机，二等座靠窗。酒店住全季或亚朵，每晚不超过 500，要离电梯远的房间。", tags: [偏好, 出行]}
+  - {id: n37, date: "2026-07-02", title: "Ad budget", content: "Meta $400 a day, Google $150 a day. Pause any ad set whose ROAS stays under 1.8 for three days.", tags: [marketing]}
+  - {id: n38, date: "2026-07-08", title: "Why we stayed on Shopify checkout", content: "Looked at moving to Medusa with our own checkout and decided against it. It would save about $700 a month, but we'd own sales tax and fraud screening, and Shop Pay is 38% of orders. Revisit at $5M a year.", tags: [decision], project: storefront}
+  - {id: n39, date: "2026-07-14", title: "货代换了", content: "蓝鲸渡连着甩了两次柜，不再合作。美线改走帆满国际，找小祁，美森快船每公斤 11 元，18 天左右入仓，周三截单。", tags: [物流]}
+  - {id: n40, date: "2026-07-20", title: "文案违禁词", content: "生成的文案里不能出现 detox、antibacterial、cure、best seller，有一条链接因为 antibacterial 被亚马逊当成农药下架过。词表在 `rules/banned.txt`，导出前会自动扫。", project: listing-bot}
+  - {id: n41, date: "2026-07-27", title: "莫干山团建", content: "九个人住了两晚竹影小筑，包栋一共 9600。溯溪大家都说好，晚上的剧本杀没人想玩。阿岚吃素，下次订餐别忘了。"}
+  - {id: n42, date: "2026-08-04", title: "US warehouse", content: "Our 3PL is Pelican Crate in Ontario, California; the account manager is Rosalind Ottershaw. $2.85 per order to pick and pack, $22 per pallet a month. Inbound deliveries need an appointment 48 hours ahead.", tags: [logistics]}
+  - {id: n43, date: "2026-08-11", title: "发布改走流水线", content: "已经迁到 ACK，不要再登机器拉代码。合并到 release 分支后云效自动打镜像，在钉钉里点审批就会滚动发布。避开上午十点，那时候在给仓库推单。", project: order-hub}
+  - {id: n44, date: "2026-08-17", title: "多语言文案", content: "页面文字在 `messages/` 下面，英、德、日各一个 json，以英文为准。加了新 key 要跑 `pnpm i18n:check`。德语比英语长三成，按钮容易撑破。", project: storefront}
+  - {id: n45, date: "2026-08-22", title: "Translations", content: "German and Japanese listings are generated from the English one, using `glossary.csv` for fixed terms. 'Gaiwan' is never translated. Japanese output goes to Haruka Minowada for a read before upload.", project: listing-bot}
+  - {id: n46, date: "2026-08-28", title: "招人的原则", content: "不考算法题，给一个半天的带薪实操。运营岗必须能直接用英文写邮件。试用期三个月，工资不打折。", tags: [团队]}
+  - {id: n47, date: "2026-09-01", title: "糯米的幼儿园", content: "小橡果幼儿园中二班，班主任桑老师。早上 8:20 前送到，下午 4:30 接。平时奶奶接，周五知夏自己去。", tags: [家人]}
+  - {id: n48, date: "2026-09-07", title: "周会改期", content: "周一早上大家都在处理周末积压的订单，所以周会挪到周二下午两点，压到 40 分钟，数据提前写在飞书文档里。"}
+  - {id: n49, date: "2026-09-12", title: "Switched to Qwen", content: "Listing copy now comes from qwen-plus instead of GPT-4o. Same score on the golden set at a tenth of the cost, and we can pay in RMB. Temperature is down to 0.4.", tags: [decision], project: listing-bot}
+  - {id: n50, date: "2026-09-16", title: "Free shipping raised", content: "Now $69 for US orders, with $7.95 flat under that. In the four-week test, average order value rose 14% and conversion barely moved.", tags: [pricing]}
+  - {id: n51, date: "2026-09-21", title: "美签", content: "B1/B2 十年签，2034 年 8 月到期。EVUS 两年一登记，这次的到 2027 年 2 月失效，下次去美国前要重新填。", tags: [证件]}
+  - {id: n52, date: "2026-09-26", title: "线上报错去哪看", content: "日志在阿里云 SLS 的 order-hub-prod 里，按订单号搜最快，保留 15 天。异常会推到钉钉的“订单告警”群。", project: order-hub}
+  - {id: n53, date: "2026-10-04", title: "国庆去了泉州", content: "一家三口玩了三天，住西街边上的燕尾脊民宿。糯米最喜欢木偶戏。姜母鸭好吃，就是人太多，以后避开长假。", tags: [旅行]}
+  - {id: n54, date: "2026-10-12", title: "Error monitoring", content: "Browser and server errors go to Sentry, project `mossfinch-web`. Vercel's runtime logs only last a day. The ResizeObserver ones are noise.", project: storefront}
+  - {id: n55, date: "2026-10-19", title: "现金还能撑多久", content: "账上 310 万人民币，每月净亏 26 万左右，够用一年。和小满说好了：低于 150 万就冻结招聘，两个创始人工资减半。", tags: [财务]}
+  - {id: n56, date: "2026-10-23", title: "Q4 ad spend", content: "Meta goes up to $900 a day and Google to $300. The ROAS cutoff for pausing is now 2.2. This replaces the summer numbers.", tags: [marketing]}
+  - {id: n57, date: "2026-10-28", title: "Slow product pages", content: "Mobile LCP was 4.6s because the gallery loaded full-size PNGs and the reviews widget blocked rendering. AVIF plus lazy-loading the widget got it to 1.9s. Keep hero images under 200 KB.", project: storefront}
+  - {id: n58, date: "2026-11-03", title: "见投资人的安排", content: "和望潮创投的闻人澈约在 11 月 20 日下午三点，去他们上海的办公室聊 Pre-A。", tags: [融资]}
+  - {id: n59, date: "2026-11-09", title: "Black Friday plan", content: "20% off sitewide from November 27 to 30, with gift sets at 25%. Email subscribers get in a day early with code EARLYSTEEP. Handmade Yixing pots are excluded.", tags: [marketing]}
+  - {id: n60, date: "2026-11-11", title: "车险续了", content: "Model Y 续的还是安鹭保险，5860 元，三者 300 万，保到明年 11 月 20 日。送两次代驾和免费道路救援。"}
+  - {id: n61, date: "2026-11-13", title: "亚马逊接口限流", content: "拉订单老是 429，原来是三个 worker 各自在轮询 SP-API。改成共用一个 Redis 令牌桶，失败按指数退避重试，之后就没再出现。", project: order-hub}
+  - {id: n62, date: "2026-11-14", title: "Influencer deal", content: "Signed Juniper Wrenfield (Steep With Juniper on YouTube): two videos for $1,800 plus 10% commission. The first goes live November 24. We can reuse clips for six months.", tags: [marketing]}
+  - {id: n63, date: "2026-11-16", title: "望潮那边改时间了", content: "闻人澈临时出差，见面推到 12 月 2 日上午十点，改成他来杭州我们公司。他想看复购率和分渠道毛利。", tags: [融资]}
+  - {id: n64, date: "2026-11-17", title: "糯米发烧", content: "夜里烧到 38.9，儿保查出来是甲流。开了奥司他韦，一天两次吃满五天。退烧满 48 小时才能回园。", tags: [家人, 健康]}
+questions:
+  - {kind: plain, text: "想给盖碗加一个新花色，工厂起订量和交期是多少？帮我倒推一下下单时间", relevant: [n10]}
+  - {kind: plain, text: "律师要我们的股权比例，帮我整理成一张表", relevant: [n02]}
+  - {kind: plain, text: "办公室什么时候到期？最晚哪天得跟房东打招呼", relevant: [n20]}
+  - {kind: plain, text: "办退税每个月要交哪些单据？我写个清单给新来的助理", relevant: [n23]}
+  - {kind: plain, text: "我在医院，医生问我有没有药物过敏", relevant: [n03]}
+  - {kind: plain, text: "猫粮快没了，汤圆能吃普通的吗？", relevant: [n25]}
+  - {kind: plain, text: "要去趟厦门出差，按我的习惯挑一下车次和酒店", relevant: [n36]}
+  - {kind: plain, text: "换了包装之后破损率降了多少？我想写进给股东的月报里", relevant: [n28]}
+  - {kind: plain, text: "order-hub 上次超卖是什么原因来着", relevant: [n34]}
+  - {kind: plain, text: "今天我去接糯米，幼儿园几点放学？", relevant: [n47]}
+  - {kind: plain, text: "按现在的亏法，我们的现金够用到什么时候？", relevant: [n55]}
+  - {kind: plain, text: "明年三月还要去美国，签证方面有什么要提前办的吗", relevant: [n51]}
+  - {kind: plain, text: "Draft the Black Friday email to subscribers, using the discounts and dates we agreed on.", relevant: [n59]}
+  - {kind: plain, text: "A customer says her teapot arrived broken. What's our policy? Write her a reply.", relevant: [n27]}
+  - {kind: plain, text: "Does our trademark cover Europe or only the US?", relevant: [n18]}
+  - {kind: plain, text: "Rewrite the About page in our brand voice, about 150 words.", relevant: [n24]}
+  - {kind: plain, text: "Who's our contact at the US warehouse, and how much notice do they need for a delivery?", relevant: [n42]}
+  - {kind: plain, text: "When does Juniper's first video come out and what are we paying her?", relevant: [n62]}
+  - {kind: plain, text: "Xiaoman is asking about Medusa again. Why did we decide not to switch?", relevant: [n38], project: storefront}
+  - {kind: plain, text: "What's the monthly deadline for getting the VAT numbers to the German accountants?", relevant: [n32]}
+  - {kind: other language, text: "黑五我们定的是打几折？哪些产品不参加？", relevant: [n59]}
+  - {kind: other language, text: "美国商标是哪个律师帮我们办的", relevant: [n18]}
+  - {kind: other language, text: "海外仓一个托盘每月收多少钱？", relevant: [n42]}
+  - {kind: other language, text: "客服自己最多能批多少钱的退款？", relevant: [n27]}
+  - {kind: other language, text: "芝加哥那个展会效果怎么样，明年还值得租展位吗", relevant: [n19]}
+  - {kind: other language, text: "我们一般每个月几号结汇？美元留多少？", relevant: [n13]}
+  - {kind: other language, text: "商品页在手机上又变慢了，上次是怎么优化的？", relevant: [n57], project: storefront}
+  - {kind: other language, text: "德国包装法的年度申报什么时候截止", relevant: [n32]}
+  - {kind: other language, text: "A wholesale buyer is asking about MOQ and lead time for our gaiwans. What does the factory need?", relevant: [n10]}
+  - {kind: other language, text: "How much runway do we have left? It's for the English version of the deck.", relevant: [n55]}
+  - {kind: other language, text: "Filling in a medical form in English: am I allergic to any antibiotics?", relevant: [n03]}
+  - {kind: other language, text: "How big is the option pool, and what's the vesting schedule?", relevant: [n02]}
+  - {kind: other language, text: "Amazon is throttling our requests again. How did we fix the rate limiting before?", relevant: [n61], project: order-hub}
+  - {kind: other language, text: "When is our office lease up?", relevant: [n20]}
+  - {kind: this project, text: "测试怎么跑？", relevant: [n16], project: order-hub}
+  - {kind: this project, text: "run the tests before you commit", relevant: [n15], project: storefront}
+  - {kind: this project, text: "改完了，帮我测一下有没有问题", relevant: [n22], project: listing-bot}
+  - {kind: this project, text: "How do I deploy this?", relevant: [n12], project: storefront}
+  - {kind: this project, text: "How do I get a new version out to the team?", relevant: [n35], project: listing-bot}
+  - {kind: this project, text: "换了台电脑，这个项目本地怎么跑起来？", relevant: [n06], project: order-hub}
+  - {kind: this project, text: "本地开发环境怎么起", relevant: [n05], project: storefront}
+  - {kind: this project, text: "新申请了一个 API key，应该配在哪里？", relevant: [n31], project: order-hub}
+  - {kind: this project, text: "Where should I put a new API key?", relevant: [n30], project: storefront}
+  - {kind: this project, text: "线上好像出问题了，日志在哪查", relevant: [n52], project: order-hub}
+  - {kind: this project, text: "Something's failing in production, where do I look for errors?", relevant: [n54], project: storefront}
+  - {kind: this project, text: "How are translations handled in this repo?", relevant: [n45], project: listing-bot}
+  - {kind: changed fact, text: "有批货要发美国，我们的货代是哪家，多少钱一公斤？", relevant: [n39], outdated: [n04]}
+  - {kind: changed fact, text: "给新同事发个日历邀请，周会是什么时候？", relevant: [n48], outdated: [n08]}
+  - {kind: changed fact, text: "What's our free shipping threshold? I need it for the banner.", relevant: [n50], outdated: [n09]}
+  - {kind: changed fact, text: "order-hub 怎么上线？", relevant: [n43], outdated: [n11], project: order-hub}
+  - {kind: changed fact, text: "Which model are we using to write the listings?", relevant: [n49], outdated: [n17], project: listing-bot}
+  - {kind: changed fact, text: "What's the daily ad budget on Meta?", relevant: [n56], outdated: [n37]}
+  - {kind: changed fact, text: "我跟望潮的投资人约的哪天，在哪儿见？", relevant: [n63], outdated: [n58]}
+  - {kind: changed fact, text: "广告 ROAS 低于多少就该停掉？", relevant: [n56], outdated: [n37]}
+  - {kind: one word, text: "退税", relevant: [n23]}
+  - {kind: one word, text: "颈椎", relevant: [n29]}
+  - {kind: one word, text: "EVUS", relevant: [n51]}
+  - {kind: one word, text: "团建", relevant: [n41]}
+  - {kind: one word, text: "Airwallex", relevant: [n13]}
+  - {kind: one word, text: "违禁词", relevant: [n40], project: listing-bot}
+  - {kind: one word, text: "trademark", relevant: [n18]}
+  - {kind: one word, text: "猫", relevant: [n25]}
+  - {kind: one word, text: "3PL", relevant: [n42]}
+  - {kind: one word, text: "苏厂长", relevant: [n10]}
+  - {kind: time, text: "昨天我跟你说了什么事？", relevant: [n64]}
+  - {kind: time, text: "我要写周报，上周都有哪些事？", relevant: [n59, n60, n61, n62], project: order-hub}
+  - {kind: time, text: "上周五修的是什么问题？", relevant: [n61], project: order-hub}
+  - {kind: time, text: "回顾一下上个月记的东西", relevant: [n53, n54, n55, n56, n57], project: storefront}
+  - {kind: time, text: "前天记的那条再给我看看", relevant: [n63]}
+  - {kind: time, text: "Which event did I travel to in March?", relevant: [n19]}
+  - {kind: time, text: "What did I note down last Saturday?", relevant: [n62]}
+  - {kind: time, text: "六月份出过什么事故？", relevant: [n34], project: order-hub}
+  - {kind: typo, text: "出口退睡一般多久能下来", relevant: [n23]}
+  - {kind: typo, text: "我是不是不能用青梅素", relevant: [n03]}
+  - {kind: typo, text: "上次医生对我的劲椎怎么说的", relevant: [n29]}
+  - {kind: typo, text: "房代每个月还多少", relevant: [n33]}
+  - {kind: typo, text: "what class is our tradmark in", relevant: [n18]}
+  - {kind: typo, text: "how much does the warehosue charge us", relevant: [n42]}
+  - {kind: typo, text: "what were the terms with the influncer", relevant: [n62]}
+  - {kind: typo, text: "how do I run playwrite", relevant: [n15], project: storefront}
+  - {kind: other words, text: "我父亲血糖高，平时在服什么药？", relevant: [n14]}
+  - {kind: other words, text: "我跟合伙人各占多少股份？", relevant: [n02]}
+  - {kind: other words, text: "我们是怎么解决杯子在路上老被摔碎的？", relevant: [n28]}
+  - {kind: other words, text: "明天有个候选人来面试，我们一般怎么考察？", relevant: [n46]}
+  - {kind: other words, text: "家里按揭的月供是多少", relevant: [n33]}
+  - {kind: other words, text: "半路抛锚了，叫拖车要自己掏钱吗？", relevant: [n60]}
+  - {kind: other words, text: "What tone should our copy have, and which terms are off limits for describing ourselves?", relevant: [n24]}
+  - {kind: other words, text: "A shopper changed his mind and wants his money back after three weeks. Do we allow that?", relevant: [n27]}
+  - {kind: other words, text: "What promotion are we running over Thanksgiving weekend?", relevant: [n59]}
+  - {kind: other words, text: "新表要加一列价格，用 decimal 还是别的类型？", relevant: [n26], project: order-hub}
+quiet:
+  - {kind: acknowledgement, text: "好"}
+  - {kind: acknowledgement, text: "收到，谢谢"}
+  - {kind: acknowledgement, text: "可以，就这么改", project: order-hub}
+  - {kind: acknowledgement, text: "嗯，接着来", project: listing-bot}
+  - {kind: acknowledgement, text: "早啊"}
+  - {kind: acknowledgement, text: "牛，一次就过了", project: storefront}
+  - {kind: acknowledgement, text: "等我一下，接个电话"}
+  - {kind: acknowledgement, text: "算了，不用了"}
+  - {kind: acknowledgement, text: "今天先到这儿，辛苦啦"}
+  - {kind: acknowledgement, text: "哈哈哈哈 懂了"}
+  - {kind: acknowledgement, text: "对对对，就是这个意思"}
+  - {kind: acknowledgement, text: "ok"}
+  - {kind: acknowledgement, text: "Thanks a lot!"}
+  - {kind: acknowledgement, text: "sounds good, do it", project: storefront}
+  - {kind: acknowledgement, text: "Got it, makes sense."}
+  - {kind: acknowledgement, text: "yes please", project: order-hub}
+  - {kind: acknowledgement, text: "hey, how's it going?"}
+  - {kind: acknowledgement, text: "Cool, that's all for now."}
+  - {kind: unrelated task, text: "一英里等于多少公里"}
+  - {kind: unrelated task, text: "用大白话讲讲贝叶斯定理"}
+  - {kind: unrelated task, text: "把这个 for 循环改成列表推导式", project: listing-bot}
+  - {kind: unrelated task, text: "《百年孤独》里的人物关系帮我理一理"}
+  - {kind: unrelated task, text: "大学室友下个月结婚，让我上台讲两分钟。帮我起个草稿，轻松一点，别太煽情，可以提一下我们当年一起逃课看演唱会的事。"}
+  - {kind: unrelated task, text: "Python 的 GIL 到底是什么？", project: order-hub}
+  - {kind: unrelated task, text: "为什么飞机的窗户是圆角的？"}
+  - {kind: unrelated task, text: "白衬衫沾了红酒怎么洗"}
+  - {kind: unrelated task, text: "Excel 里怎么冻结第一行？"}
+  - {kind: unrelated task, text: "围棋里的打劫是什么规则"}
+  - {kind: unrelated task, text: "苏东坡被贬黄州那几年写了哪些作品？"}
+  - {kind: unrelated task, text: "What's the difference between 'affect' and 'effect'?"}
+  - {kind: unrelated task, text: "Center this div vertically with flexbox.", project: storefront}
+  - {kind: unrelated task, text: "Explain the passive voice with three examples."}
+  - {kind: unrelated task, text: "Write a TypeScript debounce helper that keeps the argument types of the function it wraps and has a cancel method. No dependencies, please.", project: storefront}
+  - {kind: unrelated task, text: "How long is the Amazon river compared with the Nile?"}
+  - {kind: unrelated task, text: "Give me a riddle that's hard but fair."}
+  - {kind: unrelated task, text: "What does a left join do when the right table has duplicate rows?", project: order-hub}

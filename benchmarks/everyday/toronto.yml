@@ -1,0 +1,197 @@
+# Made-up data: every person, employer and address here is fictional.
+# Wen Qiao, a bilingual site reliability engineer in Toronto with two children and a house.
+# Repositories: tundra-infra, pagerbird, ledger-api, homelab.
+today: "2026-11-18"
+notes:
+  - {id: n01, date: "2025-11-24", title: "How Wen likes answers", content: "Command first, explanation after, and keep it short. No emoji. Reply in whichever language the message was written in, but leave technical terms in English.", tags: [preferences]}
+  - {id: n02, date: "2025-11-29", title: "家里人的生日", content: "太太舒瑶 4 月 17 日。女儿 Mia（小名朵朵）2017 年 2 月 9 日生，儿子 Theo（小名乐乐）2021 年 8 月 23 日生。结婚纪念日是 9 月 12 日。", tags: [家人]}
+  - {id: n03, date: "2025-12-02", title: "Theo's peanut allergy", content: "Theo is allergic to peanuts and cashews; almonds tested fine. One EpiPen Jr stays in the school office and one in the front pocket of his backpack. Both expire January 2027.", tags: [health, kids]}
+  - {id: n04, date: "2025-12-06", title: "Furnace filter", content: "16x25x4, MERV 11. Swap every three months with the arrow pointing toward the blower. MERV 13 made it whistle, don't buy those again.", tags: [house]}
+  - {id: n05, date: "2025-12-10", title: "Home internet", content: "On Northline cable, 500 down / 30 up, $89 a month. Upload drops badly in the evenings."}
+  - {id: n06, date: "2025-12-15", title: "Applying Terraform changes", content: "Never apply from a laptop. Open a PR, let Atlantis post the plan, get one approval, then comment `atlantis apply -p <env>`. Staging goes first and soaks for an hour before prod.", project: tundra-infra}
+  - {id: n07, date: "2025-12-18", title: "Checks before a PR", content: "`make check` runs fmt, tflint and the conftest policies. Module tests are `terraform test` inside each module directory; they use mock providers, so no AWS login is needed.", project: tundra-infra}
+  - {id: n08, date: "2026-01-05", title: "On-call rotation", content: "Wen is primary one week in four at Maplewick. Handoff is Monday at 10:00, with Priyanka Oddfellow as secondary.", tags: [work]}
+  - {id: n09, date: "2026-01-10", title: "朵朵的钢琴课", content: "每周六上午十点，在方老师家里上，45 分钟 55 加元。", tags: [孩子]}
+  - {id: n10, date: "2026-01-14", title: "Running tests", content: "`go test -race ./...` for the unit tests. The integration ones need Redis up and `-tags=integration`.", project: pagerbird}
+  - {id: n11, date: "2026-01-20", title: "Deploying pagerbird", content: "Run `scripts/ship.sh`, which copies the binary to the two alerting VMs and restarts the systemd unit on each in turn.", project: pagerbird}
+  - {id: n12, date: "2026-01-25", title: "Main water shutoff", content: "It's in the basement behind the dryer, the yellow lever, a quarter turn. Found it the hard way when the pipe under the kitchen sink froze. Below -15 leave the cabinet doors open overnight.", tags: [house]}
+  - {id: n13, date: "2026-02-03", title: "Family doctor", content: "All four see Dr. Halloway-Finch at the Birchlamp clinic. Phone at 8:00 sharp for a same-day slot.", tags: [health]}
+  - {id: n14, date: "2026-02-08", title: "妈妈的降压药", content: "妈妈在成都，每天早上吃一片氨氯地平 5mg。之前吃依那普利老是干咳才换的。表姐小芸每个月帮忙去医院开药。", tags: [父母]}
+  - {id: n15, date: "2026-02-12", title: "Test suite", content: "`uv run pytest -n 4`. Postgres comes from testcontainers, so Colima has to be running. Add `-m 'not slow'` to skip the reconciliation cases, which take nine minutes.", project: ledger-api}
+  - {id: n16, date: "2026-02-17", title: "Shipping to production", content: "Merging to main starts an Argo Rollouts canary: 5%, 25%, then 100%, ten minutes per step. To back out, `kubectl argo rollouts abort ledger-api` and revert the commit. Nothing goes out on the last two business days of the month because finance is closing the books.", project: ledger-api}
+  - {id: n17, date: "2026-02-22", title: "RESP contributions", content: "$2,500 per child every February, which gets the full $500 government grant for each. One family plan at Loonfield Direct. 2026 is done.", tags: [money]}
+  - {id: n18, date: "2026-03-02", title: "Mortgage", content: "Five-year fixed at 2.19% with Harbourpine Credit Union, $2,480 a month. Term ends September 1.", tags: [money]}
+  - {id: n19, date: "2026-03-07", title: "怎么更新家里的服务", content: "改完 compose 模板以后跑 `ansible-playbook site.yml -l nuc --diff`，只动一个服务就加 `--tags`。晚上七点到九点别重启，孩子在用 Jellyfin 看动画片。", project: homelab}
+  - {id: n20, date: "2026-03-11", title: "Stuck state lock", content: "If Atlantis dies mid-plan, the DynamoDB lock stays behind. Make sure nobody else has a run going, then `terraform force-unlock <id>`. Do not delete the row by hand; Barnaby did that once and we spent an afternoon on the checksum.", project: tundra-infra}
+  - {id: n21, date: "2026-03-19", title: "March break in Quebec City", content: "Took the train and stayed three nights at Auberge du Hibou Bleu, room 12, the one with bunk beds. The kids loved the toboggan run and the sugar shack. Would stay there again.", tags: [travel]}
+  - {id: n22, date: "2026-03-28", title: "报税", content: "会计是万锦的欧阳女士，两个人一共收 280。每年三月底前把 T4、RRSP 收据和托儿费收据发给她。成都那套房子在出租，所以要填 T1135。", tags: [钱]}
+  - {id: n23, date: "2026-04-02", title: "Where secrets live", content: "AWS Secrets Manager under `/tundra/<env>/`. Terraform creates only the empty secret and the value is set out of band, so it never lands in state.", project: tundra-infra}
+  - {id: n24, date: "2026-04-06", title: "Secrets", content: "Encrypted with sops and age in `group_vars/all/secrets.sops.yml`. The age key is in Bitwarden, with a paper copy in the fire safe.", project: homelab}
+  - {id: n25, date: "2026-04-11", title: "Winter tires", content: "The RAV4's winter set is 225/65R17 on steel rims, stored at Gus Pemberwick's garage for $80 a season. The insurance discount requires them on by December 1.", tags: [car]}
+  - {id: n26, date: "2026-04-14", title: "舒瑶的喜好", content: "她喜欢手作陶器、推理小说和芍药，不喜欢香水，也别送厨房电器。最近念叨过好几次想去学拉坯。"}
+  - {id: n27, date: "2026-04-21", title: "Schema migrations", content: "Alembic, always expand then contract across two releases. Indexes on `entries` must be built CONCURRENTLY, it has 900M rows. Set lock_timeout to 3s at the top of each migration.", project: ledger-api}
+  - {id: n28, date: "2026-04-27", title: "Shell and editor", content: "Neovim, fish and tmux on the MacBook. Dotfiles are managed with chezmoi. Scripts meant for other people should be bash, never fish.", tags: [tools]}
+  - {id: n29, date: "2026-05-03", title: "Sump pump", content: "The basement took on water in the May 2 storm because the float stuck. Otis Bramblecott from Drywell Plumbing replaced the pump and added a battery backup, $1,350. Test it each spring by pouring a bucket into the pit.", tags: [house]}
+  - {id: n30, date: "2026-05-09", title: "红烧肉做法（孩子爱吃的版本）", content: "五花肉两斤焯水，冰糖 30 克炒糖色，生抽三勺、老抽一勺，不放八角，朵朵嫌味道怪。Instant Pot 高压 25 分钟，再开盖收汁。", tags: [菜谱]}
+  - {id: n31, date: "2026-05-13", title: "Building", content: "`make build` produces a static binary in `dist/` with CGO off. Run `make generate` first if the protobufs changed, or you get confusing undefined-field errors.", project: pagerbird}
+  - {id: n32, date: "2026-05-20", title: "Lower back", content: "Physio (Ingrid Tallowmere) says it's from sitting too long, not a disc. Bird dogs, glute bridges and side planks, ten minutes a day, and stand up every 45 minutes. No deadlifts for now.", tags: [health]}
+  - {id: n33, date: "2026-05-26", title: "Work benefits", content: "Per person per calendar year: physio $750, massage $500, dental 80% up to $2,000. Glasses are $300 every two years. Claims have to be in within 90 days.", tags: [work, money]}
+  - {id: n34, date: "2026-06-01", title: "Backups", content: "restic runs nightly at 02:30 and sends the Immich photos and Paperless documents to Backblaze B2.", project: homelab}
+  - {id: n35, date: "2026-06-06", title: "护照有效期", content: "乔文的加拿大护照 2031 年 5 月到期，舒瑶的 2030 年 10 月。朵朵的 2027 年 3 月就到期，乐乐的 2028 年 1 月。四本都放在书房的防火保险箱里。", tags: [证件]}
+  - {id: n36, date: "2026-06-10", title: "Postmortem: June 9 outage", content: "47 minutes of 503s. The HPA scaled to 60 pods with 20 connections each and exhausted Postgres. Fixed by putting PgBouncer in front in transaction mode and capping the pool at 5 per pod.", tags: [incident], project: ledger-api}
+  - {id: n37, date: "2026-06-16", title: "Flights", content: "Aisle seat when alone, no red-eyes with the kids. Will pay up to $200 more each for a nonstop. Collects Aeroplan.", tags: [travel, preferences]}
+  - {id: n38, date: "2026-06-22", title: "Commit and PR conventions", content: "Conventional Commits, because the changelog is generated from them. Squash merge only. Any change to routing needs a review from Priyanka.", project: pagerbird}
+  - {id: n39, date: "2026-06-24", title: "提交规范", content: "分支名和 PR 标题都要以 Jira 单号开头，比如 LED-482，审计要查。必须两个人 approve，其中一个得是支付组的。", project: ledger-api}
+  - {id: n40, date: "2026-07-04", title: "后院的菜地", content: "今年种了韭菜、丝瓜和小番茄。番茄被松鼠啃掉一半，撒辣椒粉没用，罩上铁丝网才管住。明年等五月长周末过了再移苗。"}
+  - {id: n41, date: "2026-07-12", title: "Camping at Killbear", content: "Site 214 was shaded and two minutes from the beach. Reservations open five months ahead at 7 a.m. and are gone in minutes. Next time bring a second tarp and more bug spray.", tags: [travel]}
+  - {id: n42, date: "2026-07-21", title: "Why we picked Karpenter", content: "Replaced Cluster Autoscaler: nodes come up in about 45 seconds instead of four minutes, and spot consolidation saves roughly $6k a month. Stateful workloads stay on the on-demand node group.", tags: [decision], project: tundra-infra}
+  - {id: n43, date: "2026-07-27", title: "换宽带了", content: "Northline 已经退掉，改用 Beaverlink 光纤，上下行都是 1G，每月 65 加元，价格锁两年。光猫设成了桥接模式。"}
+  - {id: n44, date: "2026-08-05", title: "Logs", content: "In Loki: `{app=\"ledger-api\", env=\"prod\"} | json`, kept 30 days. Filter on `trace_id` to follow one request. Account numbers are masked on purpose.", project: ledger-api}
+  - {id: n45, date: "2026-08-09", title: "看日志", content: "没装集中式的日志系统，直接 ssh 到 nuc 上 `docker compose logs -f 服务名`，或者浏览器开 Dozzle，端口 8888。", project: homelab}
+  - {id: n46, date: "2026-08-19", title: "Mortgage renewed", content: "Moved to Tamarack Bank: three-year fixed at 3.94%, $2,890 a month starting September 1. Can prepay 15% a year without penalty. Shuyao didn't want to go variable.", tags: [money]}
+  - {id: n47, date: "2026-08-24", title: "给爸妈汇钱", content: "每个季度第一周用 Wise 转 1500 加元到爸爸的支付宝，一般当天到。春节另外再加 1000。", tags: [父母, 钱]}
+  - {id: n48, date: "2026-09-02", title: "Deploys moved to Kubernetes", content: "The alerting VMs and ship.sh are gone. Push a `vX.Y.Z` tag, CI publishes the image, then bump the tag in `chart/values.yaml` and Argo CD syncs it to the ops cluster.", project: pagerbird}
+  - {id: n49, date: "2026-09-08", title: "School pickup", content: "Larkhollow Public School lets out at 3:20 and aftercare closes at 6:00, with a $1 a minute late fee. Wen picks up Tuesdays and Thursdays, Shuyao the other days.", tags: [kids]}
+  - {id: n50, date: "2026-09-13", title: "钢琴课改时间", content: "这学期起朵朵的钢琴改到周四下午五点半，还是方老师，加到一小时，70 加元。周六上午空出来给中文学校。", tags: [孩子]}
+  - {id: n51, date: "2026-09-19", title: "中文学校", content: "两个孩子每周六 9:30 到 12:00 在士嘉堡的小竹林中文学校。朵朵学马立平四年级，每周有听写；乐乐在拼音班。", tags: [孩子]}
+  - {id: n52, date: "2026-09-23", title: "Flaky TestEscalationTimeout", content: "Fails about one run in twenty on CI because it sleeps on the real clock. Rerun for now; the proper fix is to inject the fake clock, as the dedup tests do.", project: pagerbird}
+  - {id: n53, date: "2026-09-28", title: "New on-call schedule", content: "With two new hires the rotation is now one week in six, and handoff moved to Wednesday at 11:00. Wen's secondary is Barnaby Quillfeather.", tags: [work]}
+  - {id: n54, date: "2026-10-03", title: "备份换地方了", content: "不再用 B2，restic 现在每天凌晨四点推到 Hetzner Storage Box，保留 7 个日快照、12 个月快照。试着恢复了一次相册，没问题。", project: homelab}
+  - {id: n55, date: "2026-10-08", title: "体检结果", content: "低密度脂蛋白 3.9，偏高；维生素 D 偏低；血糖正常。先不吃他汀，少吃红肉、多走路，维 D 每天 1000 IU，明年四月复查。", tags: [健康]}
+  - {id: n56, date: "2026-10-17", title: "Raccoons and the green bin", content: "They worked out the latch, so now it needs a bungee cord and only goes out in the morning. Collection is Tuesday; garbage and recycling alternate weeks.", tags: [house]}
+  - {id: n57, date: "2026-10-26", title: "Changed family doctor", content: "Dr. Halloway-Finch retired. The family is now with Dr. Anouk Marlowby at Cedarwick Family Health. Book online; there's a walk-in on Saturday mornings.", tags: [health]}
+  - {id: n58, date: "2026-11-04", title: "Kubernetes version", content: "Both EKS clusters are on 1.33. Holding the next upgrade until the holiday freeze ends in January.", project: tundra-infra}
+  - {id: n59, date: "2026-11-09", title: "1:1 with Marguerite", content: "She'll put Wen up for Staff in the spring cycle. The packet needs one cross-team project and three peer references. Draft due January 15.", tags: [work]}
+  - {id: n60, date: "2026-11-11", title: "寒假回成都的机票", content: "订好了，12 月 19 日走，1 月 3 日回，在温哥华转机，四个人一共 7840 加元。儿童餐已经备注。", tags: [旅行]}
+  - {id: n61, date: "2026-11-13", title: "Roof quotes", content: "Shinglewick quoted $11,800 with new vents and a 15-year labour warranty. Top Hat Roofing came in at $9,400 but only five years. Leaning Shinglewick, work to be done in April.", tags: [house]}
+  - {id: n62, date: "2026-11-14", title: "乐乐的游泳课", content: "今天过了 Preschool 3，能自己漂五秒了。冬季班 12 月 2 日早上七点开抢，要提前登录。", tags: [孩子]}
+  - {id: n63, date: "2026-11-16", title: "Prod upgrade went ahead early", content: "Got a freeze exception, so staging and prod are both on EKS 1.34 now. The VPC CNI add-on had to be bumped first.", project: tundra-infra}
+  - {id: n64, date: "2026-11-17", title: "Mia's dentist visit", content: "One small cavity in a lower molar, filling booked for December 8 at 4:15. Dr. Pellinore also wants an orthodontist to look at her crossbite next year.", tags: [health, kids]}
+questions:
+  - {kind: plain, text: "I'm standing in Home Depot, what size filter does our furnace take?", relevant: [n04]}
+  - {kind: plain, text: "Write a short message to the parent hosting a birthday party, telling her what Theo is allergic to and where his EpiPen is.", relevant: [n03]}
+  - {kind: plain, text: "quick, where do I shut off the water to the whole house", relevant: [n12]}
+  - {kind: plain, text: "Have we already put money into the RESP this year, and how much?", relevant: [n17]}
+  - {kind: plain, text: "Snow's in the forecast. Where are my winter tires, and is there a deadline for getting them on?", relevant: [n25]}
+  - {kind: plain, text: "Thinking of booking a couple of massages before the year ends. How much do my benefits cover?", relevant: [n33]}
+  - {kind: plain, text: "Someone wants a 5:30 meeting on Thursday. Is that my day for school pickup, and how late does aftercare go?", relevant: [n49]}
+  - {kind: plain, text: "Which campsite did we have at Killbear? I'd like the same one next summer.", relevant: [n41]}
+  - {kind: plain, text: "Who was the plumber that did our sump pump? The neighbour is asking for a name.", relevant: [n29]}
+  - {kind: plain, text: "Help me outline my Staff promotion packet, starting from what Marguerite said it needs.", relevant: [n59]}
+  - {kind: plain, text: "I have to explain to the new director why we went with Karpenter. Give me three bullets.", relevant: [n42]}
+  - {kind: plain, text: "What was the root cause of that ledger-api outage with all the 503s?", relevant: [n36]}
+  - {kind: plain, text: "Plan is failing with 'Error acquiring the state lock' and nothing seems to be running. What's the safe way out?", relevant: [n20], project: tundra-infra}
+  - {kind: plain, text: "My back is acting up again, remind me which exercises the physio gave me", relevant: [n32]}
+  - {kind: plain, text: "我妈现在吃的降压药叫什么来着？剂量多少？", relevant: [n14]}
+  - {kind: plain, text: "晚上想做红烧肉，把上次那个配方发我，顺便列个买菜清单", relevant: [n30]}
+  - {kind: plain, text: "帮我看看孩子们的护照是不是快过期了", relevant: [n35]}
+  - {kind: plain, text: "明年报税我要给会计准备哪些材料？", relevant: [n22]}
+  - {kind: plain, text: "圣诞节想给舒瑶挑个礼物，她喜欢什么？预算两百左右", relevant: [n26]}
+  - {kind: plain, text: "我爸问我们哪天回成都，机票订的是几号？", relevant: [n60]}
+  - {kind: other language, text: "乐乐对哪些坚果过敏？我要写给爷爷奶奶看", relevant: [n03]}
+  - {kind: other language, text: "修屋顶的两家报价分别是多少？", relevant: [n61]}
+  - {kind: other language, text: "家里暖气炉的滤网多久换一次", relevant: [n04]}
+  - {kind: other language, text: "朋友要去魁北克城玩，我们上次住的那家旅馆叫什么？", relevant: [n21]}
+  - {kind: other language, text: "公司保险配眼镜能报多少钱", relevant: [n33]}
+  - {kind: other language, text: "我们这条街星期几收垃圾？", relevant: [n56]}
+  - {kind: other language, text: "女儿补牙约的是哪天，帮我加到日历里", relevant: [n64]}
+  - {kind: other language, text: "要给大表加个索引，写数据库迁移有什么要注意的？", relevant: [n27], project: ledger-api}
+  - {kind: other language, text: "What blood pressure medication is my mom on? The travel insurance form asks.", relevant: [n14]}
+  - {kind: other language, text: "When does my daughter's passport expire?", relevant: [n35]}
+  - {kind: other language, text: "How much do I normally send my parents, and how often?", relevant: [n47]}
+  - {kind: other language, text: "What finally kept the squirrels off the tomatoes?", relevant: [n40]}
+  - {kind: other language, text: "Set a reminder for when registration opens for the winter swimming lessons.", relevant: [n62]}
+  - {kind: other language, text: "How was my cholesterol at the checkup, and when am I supposed to retest?", relevant: [n55]}
+  - {kind: this project, text: "how do I run the tests?", relevant: [n10], project: pagerbird}
+  - {kind: this project, text: "Run the tests and tell me if my change broke anything.", relevant: [n15], project: ledger-api}
+  - {kind: this project, text: "What should I run to test this before I push?", relevant: [n07], project: tundra-infra}
+  - {kind: this project, text: "How does this get deployed?", relevant: [n16], project: ledger-api}
+  - {kind: this project, text: "ok the change looks good, how do we roll it out to prod", relevant: [n06], project: tundra-infra}
+  - {kind: this project, text: "改好了，怎么部署上去？", relevant: [n19], project: homelab}
+  - {kind: this project, text: "I need to add a new API token. Where do secrets go in this repo?", relevant: [n24], project: homelab}
+  - {kind: this project, text: "how do we handle secrets here", relevant: [n23], project: tundra-infra}
+  - {kind: this project, text: "Where can I see the logs?", relevant: [n44], project: ledger-api}
+  - {kind: this project, text: "服务起不来，日志在哪看？", relevant: [n45], project: homelab}
+  - {kind: this project, text: "Commit this and open a PR, following the usual conventions.", relevant: [n38], project: pagerbird}
+  - {kind: this project, text: "帮我开个分支提 PR，按这个仓库的规矩来", relevant: [n39], project: ledger-api}
+  - {kind: changed fact, text: "What's our mortgage rate and monthly payment? I'm redoing the budget.", relevant: [n46], outdated: [n18]}
+  - {kind: changed fact, text: "Who's our home internet with and what do we pay?", relevant: [n43], outdated: [n05]}
+  - {kind: changed fact, text: "What day is on-call handoff, and who's my secondary?", relevant: [n53], outdated: [n08]}
+  - {kind: changed fact, text: "朵朵钢琴课是星期几几点？", relevant: [n50], outdated: [n09]}
+  - {kind: changed fact, text: "The school form wants the name of our family doctor.", relevant: [n57], outdated: [n13]}
+  - {kind: changed fact, text: "Walk me through deploying pagerbird.", relevant: [n48], outdated: [n11], project: pagerbird}
+  - {kind: changed fact, text: "照片现在备份到哪儿？", relevant: [n54], outdated: [n34], project: homelab}
+  - {kind: changed fact, text: "Which Kubernetes version are the clusters running?", relevant: [n63], outdated: [n58], project: tundra-infra}
+  - {kind: one word, text: "EpiPen", relevant: [n03]}
+  - {kind: one word, text: "raccoons", relevant: [n56]}
+  - {kind: one word, text: "PgBouncer", relevant: [n36], project: ledger-api}
+  - {kind: one word, text: "T1135", relevant: [n22]}
+  - {kind: one word, text: "dotfiles", relevant: [n28]}
+  - {kind: one word, text: "护照", relevant: [n35]}
+  - {kind: one word, text: "纪念日", relevant: [n02]}
+  - {kind: one word, text: "roof", relevant: [n61]}
+  - {kind: one word, text: "flaky test", relevant: [n52], project: pagerbird}
+  - {kind: one word, text: "听写", relevant: [n51]}
+  - {kind: time, text: "What did I tell you yesterday?", relevant: [n64]}
+  - {kind: time, text: "What was it I had you write down last Friday?", relevant: [n61]}
+  - {kind: time, text: "上周一记了什么？", relevant: [n59]}
+  - {kind: time, text: "Give me a recap of last week.", relevant: [n59, n60, n61, n62]}
+  - {kind: time, text: "上个月都记了哪些事？", relevant: [n54, n55, n56, n57], project: homelab}
+  - {kind: time, text: "Where did we travel in March?", relevant: [n21]}
+  - {kind: time, text: "What did we change in this repo on Monday?", relevant: [n63], project: tundra-infra}
+  - {kind: time, text: "What went wrong with the house back in May?", relevant: [n29]}
+  - {kind: typo, text: "which furnance filter do I buy", relevant: [n04]}
+  - {kind: typo, text: "how much can we prepay on the morgage", relevant: [n46]}
+  - {kind: typo, text: "what's theo alergic to again", relevant: [n03]}
+  - {kind: typo, text: "why karpetner?", relevant: [n42], project: tundra-infra}
+  - {kind: typo, text: "the racoons are back, what did we do about them", relevant: [n56]}
+  - {kind: typo, text: "any rules for writing migartions?", relevant: [n27], project: ledger-api}
+  - {kind: typo, text: "红绕肉要压几分钟", relevant: [n30]}
+  - {kind: typo, text: "我的体捡报告怎么说的", relevant: [n55]}
+  - {kind: other words, text: "How are we saving for the children's university?", relevant: [n17]}
+  - {kind: other words, text: "Who came out when the cellar flooded, and what did it cost us?", relevant: [n29]}
+  - {kind: other words, text: "What were the estimates for redoing the shingles?", relevant: [n61]}
+  - {kind: other words, text: "What does my boss want to see before I can move up a level?", relevant: [n59]}
+  - {kind: other words, text: "Find me a plane ticket to the conference in Seattle, the way I usually like to travel.", relevant: [n37]}
+  - {kind: other words, text: "That spot where we pitched the tent by the lake, how early do I have to book it?", relevant: [n41]}
+  - {kind: other words, text: "Does my daughter need braces?", relevant: [n64]}
+  - {kind: other words, text: "我一般隔多久给家里老人打一次生活费？", relevant: [n47]}
+  - {kind: other words, text: "上次抽血化验，血脂有问题吗？", relevant: [n55]}
+  - {kind: other words, text: "How do I compile this into an executable?", relevant: [n31], project: pagerbird}
+quiet:
+  - {kind: acknowledgement, text: "thanks"}
+  - {kind: acknowledgement, text: "ok, go ahead", project: tundra-infra}
+  - {kind: acknowledgement, text: "Perfect, that's exactly what I needed."}
+  - {kind: acknowledgement, text: "lgtm", project: pagerbird}
+  - {kind: acknowledgement, text: "Good morning!"}
+  - {kind: acknowledgement, text: "yep"}
+  - {kind: acknowledgement, text: "hang on, back in five", project: ledger-api}
+  - {kind: acknowledgement, text: "haha fair enough"}
+  - {kind: acknowledgement, text: "Never mind, I figured it out.", project: homelab}
+  - {kind: acknowledgement, text: "Nice work, let's call it a day."}
+  - {kind: acknowledgement, text: "好的"}
+  - {kind: acknowledgement, text: "谢啦，辛苦了"}
+  - {kind: acknowledgement, text: "嗯嗯，继续", project: ledger-api}
+  - {kind: acknowledgement, text: "明白了"}
+  - {kind: acknowledgement, text: "行，没问题", project: homelab}
+  - {kind: acknowledgement, text: "哈哈哈太逗了"}
+  - {kind: acknowledgement, text: "先这样吧，晚安"}
+  - {kind: acknowledgement, text: "ok 收到"}
+  - {kind: unrelated task, text: "What's the difference between a Bloom filter and a cuckoo filter?"}
+  - {kind: unrelated task, text: "Convert 72 Fahrenheit to Celsius"}
+  - {kind: unrelated task, text: "Rename the variable `buf` to `payload` in this function.", project: pagerbird}
+  - {kind: unrelated task, text: "Write a regex that matches ISO 8601 durations.", project: ledger-api}
+  - {kind: unrelated task, text: "Explain how Raft elects a leader, as if to someone who knows networking but has never studied consensus. I'd like one worked example with five nodes and a partition."}
+  - {kind: unrelated task, text: "Who wrote The Remains of the Day?"}
+  - {kind: unrelated task, text: "Why does water expand when it turns to ice?"}
+  - {kind: unrelated task, text: "Sort these variable blocks alphabetically.", project: tundra-infra}
+  - {kind: unrelated task, text: "Make this sound less stiff: 'We regret to inform you that the book club has been postponed owing to insufficient interest, and we shall be in touch in due course.'"}
+  - {kind: unrelated task, text: "How does a bill get through the House of Commons?"}
+  - {kind: unrelated task, text: "What's a good response to the Queen's Gambit for a beginner?"}
+  - {kind: unrelated task, text: "awk one-liner to sum the third column of a CSV", project: homelab}
+  - {kind: unrelated task, text: "“塞翁失马”用英文怎么解释比较地道？"}
+  - {kind: unrelated task, text: "帮我写一首关于秋天的五言绝句"}
+  - {kind: unrelated task, text: "黑洞为什么会蒸发？"}
+  - {kind: unrelated task, text: "把这个函数里的嵌套 if 改成提前返回", project: pagerbird}
+  - {kind: unrelated task, text: "最近在听一个讲明朝的播客，里面说一条鞭法影响很大，但没展开。能不能讲讲它到底改了什么，后来为什么没坚持下去？"}
+  - {kind: unrelated task, text: "快速排序最坏情况的时间复杂度是多少"}
