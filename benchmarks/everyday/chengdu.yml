@@ -1,0 +1,204 @@
+# Made-up data. A fictional game and mini-program developer in Chengdu, on Windows, who looks after elderly parents.
+# Repositories: panda-teahouse (Cocos mini game), tuancai-mp (group-buying mini program for a client), lantern-depths (Godot game for Steam).
+today: "2026-11-18"
+notes:
+  - {id: n01, date: "2025-11-22", title: "基本情况", content: "罗一帆，39 岁，在成都做独立游戏，也接小程序外包。独生子，爸爸罗德茂 76 岁，妈妈蒋素芬 73 岁。爱人唐小棠，女儿朵朵。", tags: [个人]}
+  - {id: n02, date: "2025-11-23", title: "Shell preference", content: "On Windows 11 with PowerShell 7. Give commands in PowerShell syntax, not bash, and don't suggest WSL. All repositories are under D:\\work.", tags: [tools]}
+  - {id: n03, date: "2025-11-28", title: "爸爸的降压药", content: "爸爸每天早饭后吃一片氨氯地平 5mg。他经常忘，药盒要提前按星期分好。", tags: [爸爸, 用药]}
+  - {id: n04, date: "2025-12-03", title: "妈妈的糖尿病", content: "妈妈 2 型糖尿病十年了，二甲双胍早晚各 0.5g，随餐吃。医生要求空腹血糖控制在 7 以下。稀饭和汤圆一吃就飙高。", tags: [妈妈, 用药]}
+  - {id: n05, date: "2025-12-06", title: "爸妈家", content: "爸妈住青羊区槐荫里小区 3 栋 2 单元 401，没有电梯，开车过去 25 分钟。备用钥匙放在对门邱嬢嬢那里，电话打不通可以请她去敲门。"}
+  - {id: n06, date: "2025-12-10", title: "构建", content: "用 Cocos Creator 3.8.5，别升级。跑 `npm run build:wx`，产物在 build\\wechatgame。构建前关掉微信开发者工具，否则目录被占用会报 EBUSY。", project: panda-teahouse}
+  - {id: n07, date: "2025-12-15", title: "妈妈青霉素过敏", content: "年轻时打青霉素休克过一次，阿莫西林也不能吃。每次看病都要主动跟医生讲，她自己不会说。", tags: [妈妈, 健康]}
+  - {id: n08, date: "2025-12-20", title: "房贷", content: "建行商贷，每月 20 号扣 5860 元，还剩 17 年。", tags: [钱]}
+  - {id: n09, date: "2026-01-05", title: "Exporting a build", content: "Godot 4.4: `godot --headless --export-release Windows out\\lantern.exe`. Export templates must match the editor version exactly. Copy steam_api64.dll next to the exe or it exits silently.", project: lantern-depths}
+  - {id: n10, date: "2026-01-09", title: "钟点工", content: "给爸妈请了钟点工王姐，周一三五上午去，做午饭加打扫，每月 1800。", tags: [照护]}
+  - {id: n11, date: "2026-01-14", title: "编译和本地调试", content: "uni-app 项目，`pnpm dev:mp-weixin`，然后在开发者工具里导入 dist\\dev\\mp-weixin。Node 要用 20。连本地接口时勾上“不校验合法域名”。", project: tuancai-mp}
+  - {id: n12, date: "2026-01-20", title: "回答风格", content: "先说结论，代码给完整能跑的，不要省略号。给爸妈看的东西用大白话、短句，一步一行，不要夹英文。", tags: [偏好]}
+  - {id: n13, date: "2026-01-26", title: "痛风", content: "一帆自己半夜右脚大脚趾痛醒，查出来尿酸 540。医生说戒啤酒，少碰内脏和浓汤，每天喝够两升水。火锅里的毛肚、鸭肠都算。", tags: [健康]}
+  - {id: n14, date: "2026-02-02", title: "Backups", content: "Kopia snapshots D:\\work and the family photos to the NAS every night at 02:00. The NAS syncs to Aliyun OSS on Sundays. The recovery sheet is printed and kept in the blue folder in the study.", tags: [tools]}
+  - {id: n15, date: "2026-02-10", title: "存档方案", content: "玩家进度只存本地 wx.setStorageSync，键名 save_v1，不做服务端。", project: panda-teahouse}
+  - {id: n16, date: "2026-02-24", title: "朵朵的舞蹈课", content: "每周六上午九点半，在小云雀艺术中心，要带软底鞋和水壶。", tags: [朵朵]}
+  - {id: n17, date: "2026-03-03", title: "门特报销", content: "妈妈的糖尿病办了门诊特殊疾病，定点在槐荫社区卫生服务中心。每三个月去续一次治疗方案，带社保卡和最近的化验单。在外面药店买的报不了。", tags: [妈妈, 医保]}
+  - {id: n18, date: "2026-03-09", title: "后端部署", content: "打好 jar 以后用 WinSCP 传到客户的轻量服务器，再到宝塔面板里点重启。", project: tuancai-mp}
+  - {id: n19, date: "2026-03-16", title: "Tests", content: "GUT, run with `.\\tools\\gut.ps1`. The dungeon generator tests use fixed seed 1337; if you change room placement, regenerate the snapshots with -Update.", project: lantern-depths}
+  - {id: n20, date: "2026-03-24", title: "爸爸的助听器", content: "两只一共 9600，在聆溪听力配的，保修到 2029 年 3 月。用 312 号电池，差不多一周一换。啸叫多半是耳塞没戴紧或者被耳屎堵了。", tags: [爸爸]}
+  - {id: n21, date: "2026-04-01", title: "测试", content: "`npm test` 跑 vitest，只覆盖数值和离线收益。界面要真机预览，一定拿那台旧红米过一遍，低端机不能低于 30 帧。", project: panda-teahouse}
+  - {id: n22, date: "2026-04-07", title: "车", content: "白色卡罗拉，燃油车，尾号 8，周三限行。车险每年 4 月 6 日到期，今年交了 3150。后备箱刚好放得下折叠轮椅。"}
+  - {id: n23, date: "2026-04-13", title: "Garbled console output", content: "Chinese text turning into mojibake in the terminal is the GBK code page. Set `[Console]::OutputEncoding = [Text.Encoding]::UTF8` in the profile and PYTHONUTF8=1. Don't tick the system-wide UTF-8 beta option; it broke the tax software.", tags: [windows]}
+  - {id: n24, date: "2026-04-18", title: "客户和合同", content: "甲方是“巷口鲜”，对接人冯经理，只看微信不看邮件。合同 8 万，按 3:4:3 分三期付。新增需求必须让他文字确认以后再做。", project: tuancai-mp}
+  - {id: n25, date: "2026-04-27", title: "报税和开票", content: "工作室是个体户，小规模纳税人，按季度申报，1、4、7、10 月的 15 号前。代账是何会计，一年 2400。发票自己在电子税务局开，类目选信息技术服务。", tags: [钱]}
+  - {id: n26, date: "2026-05-06", title: "Launch plan", content: "Aiming for Early Access on 10 December 2026 at $9.99, 38 yuan in China.", project: lantern-depths}
+  - {id: n27, date: "2026-05-11", title: "主包超 4MB", content: "主包超限传不上去。把音频和茶馆皮肤挪到远程 bundle，字体只留用到的字，引擎裁掉 3D 和物理，现在是 3.6MB。", project: panda-teahouse}
+  - {id: n28, date: "2026-05-17", title: "妈妈差点被骗", content: "妈妈去听免费领鸡蛋的养生讲座，交了 3000 定金买磁疗床垫，打 12315 才退回来。现在她的微信支付设了每天 500 的限额。说这事别带责备口气，她很要面子。", tags: [妈妈]}
+  - {id: n29, date: "2026-05-25", title: "Code conventions", content: "Statically typed GDScript only, no C#. snake_case file names, signals named in the past tense. Comments and commit messages in English because Tavi can't read Chinese.", project: lantern-depths}
+  - {id: n30, date: "2026-06-02", title: "怎么测试", content: "后端跑 `mvn test`。下单流程用测试团长账号 tz_demo 买那个一分钱的商品，测完记得退款，不然会进客户的对账单。", project: tuancai-mp}
+  - {id: n31, date: "2026-06-08", title: "小棠", content: "结婚纪念日是 12 月 12 日。小棠不喜欢收花，念叨过好几次想去泡温泉。她不吃折耳根和香菜。", tags: [家人]}
+  - {id: n32, date: "2026-06-15", title: "Desktop PC", content: "Ryzen 7 7700, RTX 4070, 32GB DDR5 with two slots free, 750W power supply. The random blue screens stopped after turning EXPO off in the BIOS.", tags: [hardware]}
+  - {id: n33, date: "2026-06-22", title: "广告位的决定", content: "只留激励视频，每人每天最多 8 次。插屏试了一周，次日留存从 34% 掉到 27%，以后不再加。", tags: [决定], project: panda-teahouse}
+  - {id: n34, date: "2026-06-29", title: "社保", content: "按灵活就业交养老和医保，每月合计 1480 左右，10 号从农行卡扣。卡里要留够钱，医保断了有等待期。", tags: [钱]}
+  - {id: n35, date: "2026-07-06", title: "Composer", content: "Music is by Tavi Wrenfield, a freelancer in New Zealand. $180 per finished minute, paid by PayPal on delivery. Tavi keeps the soundtrack album rights.", project: lantern-depths}
+  - {id: n36, date: "2026-07-13", title: "青城山避暑", content: "送爸妈去青城后山的竹隐农家乐住一个月，每人 2600 包三餐。要一楼的房间，老板姓阙，肯单独做少油少糖的菜。明年要五月前订。", tags: [旅行]}
+  - {id: n37, date: "2026-07-21", title: "支付回调重复", content: "微信支付的通知会重复发，出过一单加两次积分的事故。已经给 out_trade_no 加唯一索引，处理前先查订单状态。金额一律用整数分。", project: tuancai-mp}
+  - {id: n38, date: "2026-07-28", title: "Package mirrors", content: "npm and pnpm point at npmmirror, pip at the Tsinghua mirror, Maven at Aliyun. When an install hangs, first check whether a lockfile has the default registry baked in.", tags: [tools]}
+  - {id: n39, date: "2026-08-04", title: "发布流程", content: "改 version.ts，`npm run upload` 传体验版，自己玩十分钟再提审。过审后先灰度 10%，第二天没报错再全量。周五不发版。", project: panda-teahouse}
+  - {id: n40, date: "2026-08-12", title: "Releasing to Steam", content: "`.\\tools\\push_steam.ps1` uploads through steamcmd to the beta branch. Promote to default by hand in Steamworks, and only after trying it on the Deck.", project: lantern-depths}
+  - {id: n41, date: "2026-08-19", title: "爸爸换药", content: "吃氨氯地平脚踝肿，心内科的闵医生让停了，换成缬沙坦 80mg，每天早上一粒。高压连续三天超过 150 就要去复诊。", tags: [爸爸, 用药]}
+  - {id: n42, date: "2026-08-25", title: "English practice", content: "Has a conversation lesson with a tutor, Marlowe, on Tuesdays at 21:30. When Yifan writes in English, point out at most two mistakes at the end of the reply. The goal is pitching to publishers without a script."}
+  - {id: n43, date: "2026-09-01", title: "朵朵上三年级", content: "朵朵在银杏湾小学三年级 2 班，班主任岳老师。延时课后 17:30 放学，周二、周四一帆接，其余小棠接。", tags: [朵朵]}
+  - {id: n44, date: "2026-09-07", title: "舞蹈课调时间", content: "这学期朵朵升到四级班，改成周日下午三点上课，地方不变。", tags: [朵朵]}
+  - {id: n45, date: "2026-09-12", title: "爸爸摔了一跤", content: "爸爸起夜在卫生间滑倒，拍片没骨折。已经装了扶手、防滑垫和感应夜灯。医生说有骨质疏松，洗澡要坐着洗。", tags: [爸爸]}
+  - {id: n46, date: "2026-09-16", title: "换了照护阿姨", content: "王姐回南充带孙子，不做了。现在是曾阿姨，周一到周六 8 点到 14 点，做饭、打扫、盯着吃药，每月 3800，月底微信转。", tags: [照护]}
+  - {id: n47, date: "2026-09-21", title: "Saves moved to the cloud", content: "Players kept losing progress when they changed phones. Saves now live in the CloudBase collection player_saves, keyed by openid and synced every 60 seconds. Local storage is only a cache.", project: panda-teahouse}
+  - {id: n48, date: "2026-09-26", title: "部署改走流水线", content: "宝塔已经卸了，不要再手动传 jar。打 v 开头的 tag，Gitee 流水线自动构建镜像并上线。晚上 8 点到 10 点是下单高峰，避开。", project: tuancai-mp}
+  - {id: n49, date: "2026-10-04", title: "爸爸的爱好", content: "爸爸爱听川剧和李伯清的评书，下午去小区门口茶铺下象棋。只喝茉莉花茶，嫌绿茶寡淡。", tags: [爸爸]}
+  - {id: n50, date: "2026-10-10", title: "提前还贷", content: "提前还了 15 万，选的年限不变。从 11 月起月供降到 4890，还是 20 号扣。", tags: [钱]}
+  - {id: n51, date: "2026-10-15", title: "Launch postponed", content: "Early Access moves to 18 March 2027, so the demo can be in February's Next Fest and because Dad needs more looking after this winter. Price unchanged.", tags: [decision], project: lantern-depths}
+  - {id: n52, date: "2026-10-19", title: "提审被拒", content: "审核被驳回，原因是一进首页就要手机号，隐私保护指引里也没写位置用途。改成下单时才授权，补了说明以后通过。", project: tuancai-mp}
+  - {id: n53, date: "2026-10-24", title: "Remote help for Mum's phone", content: "Sunlogin is installed on Mum's Huawei, behind the orange icon on the first screen; she has to tap Allow. When she says the phone is broken it is nearly always silent mode or full storage."}
+  - {id: n54, date: "2026-10-29", title: "净水器滤芯", content: "今天换了厨房净水器的 PP 棉，10 寸通用款，半年一换。RO 膜到 2027 年 10 月再换。换完长按复位键五秒。", tags: [家里]}
+  - {id: n55, date: "2026-11-02", title: "代码规范", content: "TypeScript 开 strict，注释写中文。数值一律放 config 目录的 Excel 里，用 `npm run table` 导出，不许写死在代码里。", project: panda-teahouse}
+  - {id: n56, date: "2026-11-04", title: "流感疫苗", content: "带爸妈在社区打了流感疫苗，都没有不良反应。肺炎疫苗 2024 年打过了。带状疱疹的还没打，妈妈嫌贵。", tags: [健康]}
+  - {id: n57, date: "2026-11-06", title: "Passport", content: "Passport expires on 9 May 2027. Renew it in December, before applying for the Japanese visa for the indie games show in Kyoto.", tags: [travel]}
+  - {id: n58, date: "2026-11-09", title: "妈妈白内障手术", content: "今天看了眼科，右眼手术定在 12 月 1 日，当天就能回家。术前三天开始滴左氧氟沙星，一天四次。必须有家属陪，自费部分大约 4500。", tags: [妈妈]}
+  - {id: n59, date: "2026-11-11", title: "Standing desk ordered", content: "Bought a 140cm dual-motor standing desk in the Double 11 sale for 1,399 yuan, because of the lower back. Delivery and assembly on 21 November."}
+  - {id: n60, date: "2026-11-13", title: "尾款", content: "巷口鲜验收通过了，24000 尾款冯经理答应 11 月 30 日前付。发票已经开过去了。", project: tuancai-mp}
+  - {id: n61, date: "2026-11-16", title: "Playtest feedback", content: "Twelve people played the demo. Most quit at the second boss because lamp oil runs out too quickly, and nobody found the map key. Halve the drain rate and add a prompt.", project: lantern-depths}
+  - {id: n62, date: "2026-11-17", title: "爸爸记性变差", content: "曾阿姨说爸爸这个月两次烧水忘了关火，还有一次买菜回来走错单元。挂了 11 月 25 日上午的记忆门诊。跟他只说是普通体检。", tags: [爸爸]}
+  - {id: n63, date: "2026-11-17", title: "加装电梯", content: "爸妈那个单元加装电梯的签字凑够了。四楼分摊 4.2 万，12 月 15 日前先交一半，预计明年三月动工。"}
+  - {id: n64, date: "2026-08-30", title: "Working hours", content: "Best focus is 9:00 to 12:00, so keep calls and errands out of the morning where possible. No coding after 23:00. Sundays are for family.", tags: [preferences]}
+questions:
+  # plain
+  - {kind: plain, text: "我妈牙龈发炎，药店给拿了阿莫西林，她能吃不？", relevant: [n07]}
+  - {kind: plain, text: "爸妈电话一直没人接，急死了，谁那儿有他们家钥匙", relevant: [n05]}
+  - {kind: plain, text: "老汉儿的助听器没电了，要买几号电池", relevant: [n20]}
+  - {kind: plain, text: "妈刚测的空腹血糖 8.3，医生要求是多少来着", relevant: [n04]}
+  - {kind: plain, text: "我的车星期几限行？想开车去趟高新区", relevant: [n22]}
+  - {kind: plain, text: "门特该续了，要带啥子东西，去哪儿办", relevant: [n17]}
+  - {kind: plain, text: "结婚纪念日想给小棠个惊喜，帮我出点主意", relevant: [n31]}
+  - {kind: plain, text: "帮我把妈白内障手术前要做的事排一下，眼药水从哪天开始滴", relevant: [n58]}
+  - {kind: plain, text: "明天是不是该我接朵朵，几点放学", relevant: [n43]}
+  - {kind: plain, text: "下一次报税是什么时候，别让我搞忘了", relevant: [n25]}
+  - {kind: plain, text: "装电梯我们家要出多少钱，啥时候交", relevant: [n63]}
+  - {kind: plain, text: "帮我写条微信催一下巷口鲜的尾款，客气点，把金额和他答应的日期带上", relevant: [n60, n24]}
+  - {kind: plain, text: "二姨也想去青城山避暑，问我爸妈住的哪家、好多钱", relevant: [n36]}
+  - {kind: plain, text: "朋友喊晚上吃火锅，我这个痛风哪些不能点", relevant: [n13]}
+  - {kind: plain, text: "有人劝我在 panda-teahouse 里加插屏广告，之前是不是试过", relevant: [n33]}
+  - {kind: plain, text: "I deleted a folder by mistake. Do I have a backup from last night?", relevant: [n14]}
+  - {kind: plain, text: "Tavi sent 3 minutes of new music, how much do I owe?", relevant: [n35]}
+  - {kind: plain, text: "When does my passport expire?", relevant: [n57]}
+  - {kind: plain, text: "I want to add more RAM to my PC, what's in it now?", relevant: [n32]}
+  - {kind: plain, text: "社保每个月几号扣，扣的哪张卡", relevant: [n34]}
+  # other language
+  - {kind: other language, text: "终端里中文又乱码了，以前是咋弄好的", relevant: [n23]}
+  - {kind: other language, text: "我护照是不是快过期了", relevant: [n57]}
+  - {kind: other language, text: "升降桌哪天送到？那天屋头得有人", relevant: [n59]}
+  - {kind: other language, text: "我妈又说手机坏了，怎么远程帮她看", relevant: [n53]}
+  - {kind: other language, text: "电脑又蓝屏了，上回是改了啥才好的", relevant: [n32]}
+  - {kind: other language, text: "英语口语课是星期几晚上", relevant: [n42]}
+  - {kind: other language, text: "试玩的人主要卡在哪里，打算怎么改", relevant: [n61], project: lantern-depths}
+  - {kind: other language, text: "配乐的版权归谁，我能不能单独卖原声带", relevant: [n35], project: lantern-depths}
+  - {kind: other language, text: "我的代码和照片都备份到哪里了", relevant: [n14]}
+  - {kind: other language, text: "A publisher wants a call on the day of my mother's cataract surgery, I think. What date is it?", relevant: [n58]}
+  - {kind: other language, text: "Which antibiotics is my mum allergic to?", relevant: [n07]}
+  - {kind: other language, text: "My tutor asked me to talk about my father's hobbies. Help me prepare a few sentences.", relevant: [n49]}
+  - {kind: other language, text: "When is the water filter due for a change?", relevant: [n54]}
+  - {kind: other language, text: "Have my parents had their flu shots this year?", relevant: [n56]}
+  # this project
+  - {kind: this project, text: "这个项目怎么构建", relevant: [n06], project: panda-teahouse}
+  - {kind: this project, text: "本地怎么跑起来", relevant: [n11], project: tuancai-mp}
+  - {kind: this project, text: "how do I make a build?", relevant: [n09], project: lantern-depths}
+  - {kind: this project, text: "跑一下测试", relevant: [n21], project: panda-teahouse}
+  - {kind: this project, text: "改完了，这个要怎么测", relevant: [n30], project: tuancai-mp}
+  - {kind: this project, text: "run the tests please", relevant: [n19], project: lantern-depths}
+  - {kind: this project, text: "准备发新版本，步骤是啥", relevant: [n39], project: panda-teahouse}
+  - {kind: this project, text: "How do I release an update?", relevant: [n40], project: lantern-depths}
+  - {kind: this project, text: "写之前先看下这里的代码规范", relevant: [n55], project: panda-teahouse}
+  - {kind: this project, text: "注释用中文还是英文？", relevant: [n29], project: lantern-depths}
+  - {kind: this project, text: "这个项目的需求变更找谁确认", relevant: [n24], project: tuancai-mp}
+  - {kind: this project, text: "打个包给我", relevant: [n09], project: lantern-depths}
+  # changed fact
+  - {kind: changed fact, text: "我爸的降压药快吃完了，是哪种、多大剂量", relevant: [n41], outdated: [n03]}
+  - {kind: changed fact, text: "后天扣房贷，卡里要留多少", relevant: [n50], outdated: [n08]}
+  - {kind: changed fact, text: "爸妈家的钟点工一个月多少钱，哪几天来", relevant: [n46], outdated: [n10]}
+  - {kind: changed fact, text: "朵朵舞蹈课是几点", relevant: [n44], outdated: [n16]}
+  - {kind: changed fact, text: "玩家存档是存在哪里的", relevant: [n47], outdated: [n15], project: panda-teahouse}
+  - {kind: changed fact, text: "后端改好了，怎么部署", relevant: [n48], outdated: [n18], project: tuancai-mp}
+  - {kind: changed fact, text: "Write a short press blurb with our Early Access date in it", relevant: [n51], outdated: [n26], project: lantern-depths}
+  - {kind: changed fact, text: "lantern-depths 定的哪天上线", relevant: [n51], outdated: [n26]}
+  # one word
+  - {kind: one word, text: "助听器", relevant: [n20]}
+  - {kind: one word, text: "尿酸", relevant: [n13]}
+  - {kind: one word, text: "门特", relevant: [n17]}
+  - {kind: one word, text: "车险", relevant: [n22]}
+  - {kind: one word, text: "滤芯", relevant: [n54]}
+  - {kind: one word, text: "Kopia", relevant: [n14]}
+  - {kind: one word, text: "EBUSY", relevant: [n06], project: panda-teahouse}
+  - {kind: one word, text: "何会计", relevant: [n25]}
+  - {kind: one word, text: "passport", relevant: [n57]}
+  - {kind: one word, text: "支付回调", relevant: [n37], project: tuancai-mp}
+  # time
+  - {kind: time, text: "昨天记了哪些事", relevant: [n62, n63]}
+  - {kind: time, text: "上周一去医院是怎么说的", relevant: [n58]}
+  - {kind: time, text: "上周都有些啥事，帮我回顾一下", relevant: [n58, n59, n60], project: tuancai-mp}
+  - {kind: time, text: "上个月审核没过是因为啥", relevant: [n52], project: tuancai-mp}
+  - {kind: time, text: "九月份我爸出的那个事，具体是哪天", relevant: [n45]}
+  - {kind: time, text: "What did I buy last week?", relevant: [n59]}
+  - {kind: time, text: "What did we write down on Monday?", relevant: [n61], project: lantern-depths}
+  - {kind: time, text: "下周三上午我有什么安排", relevant: [n62]}
+  # typo
+  - {kind: typo, text: "住听器保修到啥时候", relevant: [n20]}
+  - {kind: typo, text: "二甲双瓜一天吃几次", relevant: [n04]}
+  - {kind: typo, text: "白内章要自费多少", relevant: [n58]}
+  - {kind: typo, text: "我通风又犯了，要忌哪些口", relevant: [n13]}
+  - {kind: typo, text: "静水器怎么复位", relevant: [n54]}
+  - {kind: typo, text: "when should I renew my pasport", relevant: [n57]}
+  - {kind: typo, text: "what time do my bakcups run", relevant: [n14]}
+  - {kind: typo, text: "summarize the playtset", relevant: [n61], project: lantern-depths}
+  # other words
+  - {kind: other words, text: "老汉儿耳朵上戴的那个东西老是吱吱响，咋回事", relevant: [n20]}
+  - {kind: other words, text: "老太太上回遭卖保健品的忽悠，钱是怎么要回来的", relevant: [n28]}
+  - {kind: other words, text: "我担心父亲是老年痴呆，之前都有哪些苗头", relevant: [n62]}
+  - {kind: other words, text: "老人家浴室做过哪些适老化改造", relevant: [n45]}
+  - {kind: other words, text: "给媳妇点外卖，她有啥忌口", relevant: [n31]}
+  - {kind: other words, text: "夏天二老去山里乘凉的那家民宿，最迟啥时候预约", relevant: [n36]}
+  - {kind: other words, text: "游戏体积太大，以前是怎么瘦身的", relevant: [n27], project: panda-teahouse}
+  - {kind: other words, text: "顾客付了一笔钱，系统却处理了两遍，这个坑是不是踩过", relevant: [n37], project: tuancai-mp}
+  - {kind: other words, text: "What part of the day am I most productive?", relevant: [n64]}
+  - {kind: other words, text: "Downloading dependencies takes forever, which sources am I meant to be using?", relevant: [n38]}
+quiet:
+  - {kind: acknowledgement, text: "要得"}
+  - {kind: acknowledgement, text: "好，继续", project: panda-teahouse}
+  - {kind: acknowledgement, text: "谢了哈"}
+  - {kind: acknowledgement, text: "ok"}
+  - {kind: acknowledgement, text: "巴适！"}
+  - {kind: acknowledgement, text: "嗯，晓得了", project: tuancai-mp}
+  - {kind: acknowledgement, text: "nice, thank you", project: lantern-depths}
+  - {kind: acknowledgement, text: "等一下，我马上回来"}
+  - {kind: acknowledgement, text: "对头，就是这个意思"}
+  - {kind: acknowledgement, text: "sounds good to me"}
+  - {kind: acknowledgement, text: "在不在"}
+  - {kind: acknowledgement, text: "算了，先不管它", project: tuancai-mp}
+  - {kind: acknowledgement, text: "哈哈哈你还挺会说"}
+  - {kind: acknowledgement, text: "yep, keep going", project: lantern-depths}
+  - {kind: acknowledgement, text: "辛苦了，明天再说"}
+  - {kind: acknowledgement, text: "收到👌"}
+  - {kind: acknowledgement, text: "Hi there, how are you today?"}
+  - {kind: acknowledgement, text: "可以可以，没得问题", project: panda-teahouse}
+  - {kind: unrelated task, text: "三星堆和金沙遗址是什么关系"}
+  - {kind: unrelated task, text: "一光年等于多少公里"}
+  - {kind: unrelated task, text: "快速排序最坏情况的复杂度是多少，为什么"}
+  - {kind: unrelated task, text: "写一首关于初雪的七言绝句"}
+  - {kind: unrelated task, text: "太空电梯理论上可行吗"}
+  - {kind: unrelated task, text: "Why do octopuses have three hearts?"}
+  - {kind: unrelated task, text: "贝塞尔曲线的控制点是怎么影响形状的", project: panda-teahouse}
+  - {kind: unrelated task, text: "昨晚看了个纪录片，说候鸟迁徙能飞上万公里不迷路，靠的是感应地磁。这个说法靠谱吗，有没有实验证据，还是只是假说？"}
+  - {kind: unrelated task, text: "How does a rocket launch window get calculated?"}
+  - {kind: unrelated task, text: "SQL 里 LEFT JOIN 和 INNER JOIN 有啥区别", project: tuancai-mp}
+  - {kind: unrelated task, text: "金鱼的记忆真的只有七秒吗"}
+  - {kind: unrelated task, text: "What's the formula for reflecting a vector off a surface normal?", project: lantern-depths}
+  - {kind: unrelated task, text: "吉他的 F 和弦老是按不响，有啥窍门"}
+  - {kind: unrelated task, text: "三国里头诸葛亮北伐了几次，每次为啥退兵，做成表格"}
+  - {kind: unrelated task, text: "I saw a video claiming that glass in old church windows is thicker at the bottom because it slowly flows like a liquid. Is that true, or is there a better explanation?"}
+  - {kind: unrelated task, text: "365 乘以 48 再除以 7 是多少"}
+  - {kind: unrelated task, text: "What are the main types of cloud and which ones bring rain?"}
+  - {kind: unrelated task, text: "世界杯历史上进球最多的是哪个"}

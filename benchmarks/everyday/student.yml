@@ -1,0 +1,204 @@
+# Made-up data. A fictional Chinese PhD student in machine learning in Edinburgh.
+# Repositories: sparse-route (research code), phd-thesis (LaTeX), annot-lab (annotation web app).
+today: "2026-11-18"
+notes:
+  - {id: n01, date: "2025-11-24", title: "基本情况", content: "林知遥，2024 年 9 月开始在爱丁堡读机器学习博士，方向是混合专家模型的稀疏路由。本科在武汉读的，老家宁波。", tags: [profile]}
+  - {id: n02, date: "2025-11-25", title: "解释概念的方式", content: "讲数学的时候先给直觉和一个小例子，再上公式。用中文聊的时候术语保留英文，别把 attention、dropout 硬翻过来。", tags: [偏好]}
+  - {id: n03, date: "2025-11-27", title: "Supervisor meetings", content: "Weekly one-to-one with Morag Thistlewood (first supervisor) is Tuesday at 10:00 in her office. She wants three bullet points emailed the evening before, no slides.", tags: [phd]}
+  - {id: n04, date: "2025-12-02", title: "住址和房租", content: "住 Marchmont 的 14 Larkspur Terrace 三楼，和两个人合租。房租每月 £690，不含账单，1 号转给房东。", tags: [住房]}
+  - {id: n05, date: "2025-12-05", title: "Shellfish allergy", content: "Allergic to prawns and crab: hives and swollen lips within half an hour. Fish is fine. Carries cetirizine, and needs warning about shrimp paste in Thai and Malaysian dishes.", tags: [health, food]}
+  - {id: n06, date: "2025-12-09", title: "Environment setup", content: "Use conda: `conda env create -f env.yml`, then `conda activate sroute`. flash-attn has to be installed afterwards with --no-build-isolation.", project: sparse-route}
+  - {id: n07, date: "2025-12-12", title: "妈妈的生日", content: "妈妈过农历生日，腊月初八。喜欢洋桔梗，不喜欢百合的味道。别买保健品，她会念叨乱花钱。", tags: [家人]}
+  - {id: n08, date: "2025-12-16", title: "Stipend", content: "The studentship pays £1,730 a month, tax free, on the 28th. Funding runs out at the end of February 2028 and there is no automatic extension.", tags: [money]}
+  - {id: n09, date: "2026-01-07", title: "Running the tests", content: "`pytest -m 'not gpu'` on the laptop, about 40 seconds. The gpu-marked ones need an interactive node. test_capacity_overflow is flaky in bf16, so rerun it once before digging.", tags: [testing], project: sparse-route}
+  - {id: n10, date: "2026-01-10", title: "冬天情绪低落", content: "一到下午三点多就天黑的那几个月，整个人没劲、嗜睡。GP 建议十月到三月每天吃 10 微克维生素 D。早饭时照 20 分钟光疗灯确实有用。", tags: [健康]}
+  - {id: n11, date: "2026-01-14", title: "Submitting jobs on Corbie", content: "On the school cluster, Corbie, submit with `sbatch -p gpu-long --gres=gpu:2`. Limit is 4 GPUs per user and 72 hours wall time. Never run anything heavy on the head node.", tags: [cluster]}
+  - {id: n12, date: "2026-01-19", title: "手机套餐", content: "英国号用 giffgaff，每月 £10，20GB 流量，19 号自动续。"}
+  - {id: n13, date: "2026-01-23", title: "编译方法", content: "`latexmk -xelatex main.tex`。致谢里有中文，所以 pdflatex 不行。只想看一章就用 `make ch CH=3`，快很多。", project: phd-thesis}
+  - {id: n14, date: "2026-01-28", title: "GP and dentist", content: "Registered at Meadowbrae Medical Practice with Dr Penhallow. Same-day appointments only by phoning at 8:00 sharp. The NHS dentist is Quillfeather Dental on the south side.", tags: [health]}
+  - {id: n15, date: "2026-02-03", title: "Experiment tracking", content: "All runs log to Weights & Biases, team sroute-lab. Name them date-router-seed so they sort.", project: sparse-route}
+  - {id: n16, date: "2026-02-08", title: "和家里视频", content: "每周日英国时间中午 12 点跟爸妈微信视频，这个时段别排别的事。论文被拒之类的事不跟他们讲，爸爸会睡不着。", tags: [家人]}
+  - {id: n17, date: "2026-02-12", title: "本地启动", content: "先 `docker compose up db`，再 `make dev`。前端在 5173，FastAPI 在 8010。第一次要跑 `make seed` 灌示例数据，不然页面是空的。", project: annot-lab}
+  - {id: n18, date: "2026-02-20", title: "羽毛球", content: "每周四晚上七点和老周他们在学校体育馆打双打，轮流订场。拍子穿 24 磅。", tags: [运动]}
+  - {id: n19, date: "2026-02-25", title: "Spelling and style", content: "British spelling throughout (optimise, behaviour). Use 'we', not 'I', except in the declaration. One sentence per line in the .tex files so diffs stay readable.", project: phd-thesis}
+  - {id: n20, date: "2026-03-04", title: "Student visa", content: "Visa expires on 30 January 2029. It is an eVisa, so generate a share code when a landlord or employer asks. Paid work is capped at 20 hours a week, and that includes teaching.", tags: [admin]}
+  - {id: n21, date: "2026-03-11", title: "部署", content: "`fly deploy -a annot-lab`，只从 main 发。有被试正在做题的时候不要发，会话会断。", project: annot-lab}
+  - {id: n22, date: "2026-03-17", title: "Loss 变 NaN 的原因", content: "训到三千步左右 loss 变 NaN，查了两天，是 router logits 在 bf16 下溢出。门控的 softmax 改成 fp32，再加 1e-3 的 z-loss 就好了。", tags: [debug], project: sparse-route}
+  - {id: n23, date: "2026-03-26", title: "从国内汇款", content: "家里打钱走中行手机银行购汇，汇到 Monzo 以前丢过一次附言，所以现在都汇到 Lloyds。用途选留学生活费，一般两个工作日到，手续费加电报费两百元左右。", tags: [钱]}
+  - {id: n24, date: "2026-04-02", title: "Python tooling preferences", content: "Prefers pathlib, type hints and dataclasses; ruff for formatting. Notebooks only for throwaway plots. Editor is Neovim inside tmux.", tags: [preferences]}
+  - {id: n25, date: "2026-04-09", title: "天空岛之行", content: "复活节和小满、老周自驾去天空岛四天，住 Portree，人均 £310。最喜欢 Quiraing 那条徒步线。山路上晕车很厉害，下次要坐副驾并且提前吃药。", tags: [旅行]}
+  - {id: n26, date: "2026-04-15", title: "References", content: "refs.bib is exported from Zotero by Better BibTeX, so never edit it by hand. Keys look like author2024word. Cite the published version rather than arXiv when there is one.", project: phd-thesis}
+  - {id: n27, date: "2026-04-21", title: "怎么跑测试", content: "后端 `make test-api`，要先起 Postgres 容器。端到端用 `pnpm playwright test`，只跑 chromium 就够了。", project: annot-lab}
+  - {id: n28, date: "2026-04-28", title: "Claiming expenses", content: "Claims go through the finance portal within 60 days, with itemised receipts; card slips get rejected. Grant code is RX-4471. The travel allowance is £1,500 per academic year.", tags: [admin, money]}
+  - {id: n29, date: "2026-05-06", title: "咖啡因", content: "下午两点以后喝咖啡或者奶茶，晚上必失眠。早上一杯燕麦 flat white 就够了。"}
+  - {id: n30, date: "2026-05-12", title: "Where data and checkpoints live", content: "Tokenised shards are in /scratch/zlin/c4-tok. Checkpoints go to /scratch/zlin/ckpt, but scratch is purged after 30 days, so rsync anything worth keeping to /archive/zlin.", project: sparse-route}
+  - {id: n31, date: "2026-05-19", title: "Ethics approval and participant data", content: "Approved under reference 2026/0318, valid to May 2027. Store only hashed Prolific IDs, never IP addresses. Raw responses have to be deleted after two years.", project: annot-lab}
+  - {id: n32, date: "2026-05-27", title: "提交时间计划", content: "和 Morag 商量好，目标 2027 年 9 月交毕业论文，六月前出完整初稿。", project: phd-thesis}
+  - {id: n33, date: "2026-06-03", title: "Annual review outcome", content: "Passed the second-year review. The panel (Ivo Brandleby and Sunniva Oakhart) said the baselines are too weak and asked for at least one result above 1B parameters before the next one.", tags: [phd]}
+  - {id: n34, date: "2026-06-10", title: "外婆的红烧肉", content: "五花肉焯水，冰糖炒糖色，倒半瓶黄酒，不加水，小火一个半小时，最后才放酱油。这边的猪肉腥，要先用冷水泡一小时。", tags: [做饭]}
+  - {id: n35, date: "2026-06-16", title: "Figure conventions", content: "Vector PDF only, 5.5 inches wide, Okabe-Ito palette because Morag is colour-blind. Every figure has a script in figs/src that regenerates it.", project: phd-thesis}
+  - {id: n36, date: "2026-06-24", title: "Bike", content: "Second-hand green Ridgeback, £140, frame number RB-00-7731. The D-lock's spare key is in the office desk drawer. Repairs at the Spokewright co-op."}
+  - {id: n37, date: "2026-07-02", title: "换用 uv", content: "不再用 conda 了，env.yml 已删。现在装环境只要 `uv sync --extra cuda`，Mac 上去掉 extra。flash-attn 用的是预编译的 wheel。", project: sparse-route}
+  - {id: n38, date: "2026-07-08", title: "Wrist pain", content: "Right wrist aches after long days at the keyboard. The physio says it is tendon irritation, not carpal tunnel: vertical mouse, a break every 45 minutes, stretches twice a day.", tags: [health]}
+  - {id: n39, date: "2026-07-15", title: "标注员报酬", content: "按每小时 £12.50 付，一批 40 条大约 15 分钟。三道注意力检查错两道才拒付。总预算 £1,800。", project: annot-lab}
+  - {id: n40, date: "2026-07-23", title: "国内号码保号", content: "国内的移动号改成了 8 元保号套餐，卡插在旧 iPhone 里收银行和支付宝的验证码。每半年充 50 元，千万别停机。"}
+  - {id: n41, date: "2026-08-04", title: "Why top-2 routing", content: "Decided on top-2 token choice with capacity factor 1.25. Expert choice had slightly better perplexity but leaks future tokens, so it is no use for autoregressive decoding.", tags: [decision], project: sparse-route}
+  - {id: n42, date: "2026-08-11", title: "Emails to academics", content: "When drafting emails for Zhiyao: first names, five sentences at most, the request in the first two lines. Cut the apologising. Sign off with 'Best, Zhiyao'.", tags: [preferences]}
+  - {id: n43, date: "2026-08-19", title: "男朋友", content: "男朋友陈屿舟在代尔夫特做博后，两人大概六周见一次。纪念日是 12 月 3 日。他最近迷上胶片相机，提过想要一个测光表。"}
+  - {id: n44, date: "2026-09-01", title: "搬到 Leith 了", content: "新地址 7/2 Saltwhistle Place, Leith，和小满两个人住。房租每月 £780，5 号交给中介。Marchmont 那边已经退租。", tags: [住房]}
+  - {id: n45, date: "2026-09-04", title: "Boiler in the new flat", content: "If there is no hot water and the display shows F22, the pressure is low. Open both grey valves underneath until the gauge reads 1.5 bar, close them, press reset.", tags: [home]}
+  - {id: n46, date: "2026-09-09", title: "Council tax exemption", content: "Both tenants are full-time students, so the flat is exempt. Applied online with the student status letters. If a bill turns up anyway, don't pay; quote reference CT-55902.", tags: [home, admin]}
+  - {id: n47, date: "2026-09-15", title: "Supervision moved", content: "Morag teaches on Tuesdays this year, so the weekly meeting is now Thursday at 14:00. Still three bullets the night before.", tags: [phd]}
+  - {id: n48, date: "2026-09-18", title: "Hosting moved off Fly", content: "Data protection wants responses kept on university machines, so the Fly app is gone. To deploy, connect to the VPN and run `./ops/release.sh`; it backs up the database, then restarts the containers on the school VM.", project: annot-lab}
+  - {id: n49, date: "2026-09-22", title: "助教", content: "这学期带两组概率建模的习题课，周一 11 点和周五 15 点。时薪 £17.80，工时表每月 10 号前交，晚了就拖到下个月发。", tags: [教学]}
+  - {id: n50, date: "2026-09-28", title: "羽毛球改时间", content: "周四晚上的场被校队占了，以后改成周六上午十点，地点换到 Leith 的社区体育中心。", tags: [运动]}
+  - {id: n51, date: "2026-10-05", title: "Corbie partitions changed", content: "gpu-long was retired in the upgrade. Submit with `sbatch -p h100 --account=mlgroup` now. The cap is 8 GPUs per user, but wall time is down to 48 hours.", tags: [cluster]}
+  - {id: n52, date: "2026-10-08", title: "Switched mobile provider", content: "Left giffgaff because there is no signal in the flat. Now on Lebara, £7 a month for 30GB with EU roaming and 100 minutes to China. Kept the same number."}
+  - {id: n53, date: "2026-10-13", title: "章节结构", content: "一共六章：引言、背景、路由稳定性、负载均衡、人工评测、结论。第三章初稿写完了，第五章要等标注数据。", project: phd-thesis}
+  - {id: n54, date: "2026-10-20", title: "春节回国机票", content: "订了 2027 年 1 月 30 日爱丁堡经赫尔辛基到浦东，2 月 21 日回，£742，含两件托运行李。改签一次 £120。", tags: [旅行]}
+  - {id: n55, date: "2026-10-23", title: "Before pushing", content: "Run `make check`: chktex, a spell check, and a scan for undefined references. Never commit main.pdf.", project: phd-thesis}
+  - {id: n56, date: "2026-10-28", title: "Internship decision", content: "Accepted the summer 2027 research internship at Fernhollow AI in London, 12 weeks from 7 June. Turned down the Zurich offer because of the permit paperwork and because they don't let interns publish. Needs a formal interruption of studies.", tags: [career, decision]}
+  - {id: n57, date: "2026-11-03", title: "提交推迟", content: "因为暑期实习要休学三个月，毕业论文改到 2028 年 1 月交，完整初稿 2027 年 11 月。Morag 同意了。", project: phd-thesis}
+  - {id: n58, date: "2026-11-05", title: "申根签证", content: "荷兰申根签约在 11 月 26 日上午 9:20 递签。要带在读证明、三个月银行流水、保险和屿舟的邀请信。照片得重拍。", tags: [旅行]}
+  - {id: n59, date: "2026-11-09", title: "智齿", content: "今天看了牙医，左下智齿横着长，已经发炎。先吃五天甲硝唑，期间不能喝酒，12 月 8 日去拔。", tags: [健康]}
+  - {id: n60, date: "2026-11-11", title: "Reviews are in", content: "The routing paper got 6, 5 and 3. Reviewer 3 wants a comparison with hash routing and wall-clock numbers. Rebuttal is due 25 November.", project: sparse-route}
+  - {id: n61, date: "2026-11-13", title: "押金退回来了", content: "Marchmont 的前房东想以地毯污渍为由扣 £200，拿入住时的照片申诉成功，£690 押金今天全额到账。", tags: [住房, 钱]}
+  - {id: n62, date: "2026-11-16", title: "试点结果", content: "30 人的试点跑完，标注一致性 Krippendorff alpha 只有 0.48。大家分不清“流畅”和“连贯”，正式开始前把这两项合并。", project: annot-lab}
+  - {id: n63, date: "2026-11-17", title: "Laptop in for repair", content: "Left the MacBook at Pipkin Repairs with a swollen battery. Ticket 8842, £165, ready on Friday the 20th. Using a loan ThinkPad from the school until then."}
+  - {id: n64, date: "2026-11-17", title: "读书会轮到我", content: "12 月 2 日组里 reading group 轮到知遥讲，定了讲 speculative decoding，30 分钟。主讲人要带点心。"}
+questions:
+  # plain
+  - {kind: plain, text: "我妈生日是哪天来着？想提前订束花，她喜欢什么花", relevant: [n07]}
+  - {kind: plain, text: "I'm doing a budget for next year. How much is my stipend and when does the funding end?", relevant: [n08]}
+  - {kind: plain, text: "Someone offered me a bit of consulting. How many hours am I allowed to work on my visa?", relevant: [n20]}
+  - {kind: plain, text: "周末请人来家里吃饭，想做红烧肉，把做法给我，再列个购物清单", relevant: [n34]}
+  - {kind: plain, text: "ugh no hot water again, the boiler is flashing some code", relevant: [n45]}
+  - {kind: plain, text: "我爸说要给我汇一笔生活费，让他汇到哪个账户比较好，几天能到？", relevant: [n23]}
+  - {kind: plain, text: "I've got a pile of receipts from the workshop, how do I claim them back and which code do I put?", relevant: [n28]}
+  - {kind: plain, text: "递签那天要带哪些材料，帮我做个 checklist", relevant: [n58]}
+  - {kind: plain, text: "What did the panel complain about at my annual review? I want to address it in the progress report.", relevant: [n33]}
+  - {kind: plain, text: "纪念日快到了，送屿舟什么好", relevant: [n43]}
+  - {kind: plain, text: "Just got a letter saying we owe £1,400 council tax?? Help me write back", relevant: [n46]}
+  - {kind: plain, text: "助教的工时表最晚几号交", relevant: [n49]}
+  - {kind: plain, text: "I think my bike's been stolen. The police form wants the make and frame number.", relevant: [n36]}
+  - {kind: plain, text: "回国的航班能托运几件行李？好多人让我带东西", relevant: [n54]}
+  - {kind: plain, text: "When does my internship start? I need to look for a sublet.", relevant: [n56]}
+  - {kind: plain, text: "sparse-route 的 loss 又 NaN 了，之前是怎么解决的", relevant: [n22]}
+  - {kind: plain, text: "Let's start on the rebuttal for the routing paper. What did the harshest reviewer ask for?", relevant: [n60]}
+  - {kind: plain, text: "拔智齿约的几号，那天我不想安排别的", relevant: [n59]}
+  - {kind: plain, text: "Draft an email to a professor I've never met asking whether she could share her evaluation code", relevant: [n42]}
+  - {kind: plain, text: "同学约我周日中午吃饭，会不会跟爸妈视频撞上", relevant: [n16]}
+  # other language
+  - {kind: other language, text: "组里聚餐要去泰国菜馆，我过敏的东西有哪些要跟服务员说？", relevant: [n05]}
+  - {kind: other language, text: "我的学生签证什么时候到期", relevant: [n20]}
+  - {kind: other language, text: "手腕又开始疼了，理疗师当时让我怎么做", relevant: [n38]}
+  - {kind: other language, text: "电脑哪天能修好去取，要多少钱", relevant: [n63]}
+  - {kind: other language, text: "自行车锁的备用钥匙我放哪了", relevant: [n36]}
+  - {kind: other language, text: "我当时为什么拒了苏黎世那边？师弟在问", relevant: [n56]}
+  - {kind: other language, text: "发烧两天了，想约今天的全科医生，应该几点打电话", relevant: [n14]}
+  - {kind: other language, text: "A friend is going to Skye and asked where we stayed and which hike was best", relevant: [n25]}
+  - {kind: other language, text: "How do I keep my Chinese SIM alive, and how often does it need topping up?", relevant: [n40]}
+  - {kind: other language, text: "Did I ever get the deposit back from my old landlord?", relevant: [n61]}
+  - {kind: other language, text: "What am I presenting at reading group and how long do I have?", relevant: [n64]}
+  - {kind: other language, text: "How much vitamin D was I told to take in winter?", relevant: [n10]}
+  - {kind: other language, text: "What hourly rate do we pay the annotators in annot-lab?", relevant: [n39]}
+  - {kind: other language, text: "伦理审批的编号是多少，知情同意书上要写", relevant: [n31], project: annot-lab}
+  # this project
+  - {kind: this project, text: "how do I run the tests?", relevant: [n09], project: sparse-route}
+  - {kind: this project, text: "改完了，跑一下测试", relevant: [n27], project: annot-lab}
+  - {kind: this project, text: "这个怎么编译", relevant: [n13], project: phd-thesis}
+  - {kind: this project, text: "本地怎么跑起来？", relevant: [n17], project: annot-lab}
+  - {kind: this project, text: "Anything I should run before I push?", relevant: [n55], project: phd-thesis}
+  - {kind: this project, text: "where's the data kept?", relevant: [n30], project: sparse-route}
+  - {kind: this project, text: "What are we allowed to store about users here?", relevant: [n31], project: annot-lab}
+  - {kind: this project, text: "Add a plot of these results, following the usual conventions for figures", relevant: [n35], project: phd-thesis}
+  - {kind: this project, text: "how do I add a new citation", relevant: [n26], project: phd-thesis}
+  - {kind: this project, text: "Proofread this section and make it match the style of the rest", relevant: [n19], project: phd-thesis}
+  - {kind: this project, text: "run the test suite and tell me what fails", relevant: [n27], project: annot-lab}
+  - {kind: this project, text: "有个测试挂了，是不是本来就不稳定的那个？", relevant: [n09], project: sparse-route}
+  # changed fact
+  - {kind: changed fact, text: "What day is my weekly meeting with Morag?", relevant: [n47], outdated: [n03]}
+  - {kind: changed fact, text: "我房租一个月多少，几号交", relevant: [n44], outdated: [n04]}
+  - {kind: changed fact, text: "Write me an sbatch header for a 4-GPU job on Corbie", relevant: [n51], outdated: [n11]}
+  - {kind: changed fact, text: "我的英国手机套餐每月有多少流量", relevant: [n52], outdated: [n12]}
+  - {kind: changed fact, text: "羽毛球是每周几打？有个新同学想来", relevant: [n50], outdated: [n18]}
+  - {kind: changed fact, text: "Fresh clone on a new machine, how do I set up the environment?", relevant: [n37], outdated: [n06], project: sparse-route}
+  - {kind: changed fact, text: "帮我把这版部署上去", relevant: [n48], outdated: [n21], project: annot-lab}
+  - {kind: changed fact, text: "毕业论文计划什么时候交？帮我倒推一下时间表", relevant: [n57], outdated: [n32], project: phd-thesis}
+  # one word
+  - {kind: one word, text: "boiler", relevant: [n45]}
+  - {kind: one word, text: "智齿", relevant: [n59]}
+  - {kind: one word, text: "stipend", relevant: [n08]}
+  - {kind: one word, text: "申根", relevant: [n58]}
+  - {kind: one word, text: "Zotero", relevant: [n26], project: phd-thesis}
+  - {kind: one word, text: "押金", relevant: [n61]}
+  - {kind: one word, text: "Fernhollow", relevant: [n56]}
+  - {kind: one word, text: "光疗灯", relevant: [n10]}
+  - {kind: one word, text: "capacity factor", relevant: [n41], project: sparse-route}
+  - {kind: one word, text: "机票", relevant: [n54]}
+  # time
+  - {kind: time, text: "昨天我让你记了什么？", relevant: [n63, n64]}
+  - {kind: time, text: "What happened last week? I need to catch up my diary.", relevant: [n59, n60, n61], project: sparse-route}
+  - {kind: time, text: "上周一医生怎么说的", relevant: [n59]}
+  - {kind: time, text: "上个月订的那张票花了多少钱", relevant: [n54]}
+  - {kind: time, text: "What was that bug I fixed back in March?", relevant: [n22], project: sparse-route}
+  - {kind: time, text: "What did we note down two days ago?", relevant: [n62], project: annot-lab}
+  - {kind: time, text: "四月份我去哪儿玩了", relevant: [n25]}
+  - {kind: time, text: "Remind me what we decided in August", relevant: [n41], project: sparse-route}
+  # typo
+  - {kind: typo, text: "when does my stipned get paid", relevant: [n08]}
+  - {kind: typo, text: "what am I alergic to again", relevant: [n05]}
+  - {kind: typo, text: "bolier not working", relevant: [n45]}
+  - {kind: typo, text: "how long is the intership", relevant: [n56]}
+  - {kind: typo, text: "when's the rebutal due", relevant: [n60], project: sparse-route}
+  - {kind: typo, text: "深根签是几点的", relevant: [n58]}
+  - {kind: typo, text: "红少肉要炖多久", relevant: [n34]}
+  - {kind: typo, text: "where do chekpoints go", relevant: [n30], project: sparse-route}
+  # other words
+  - {kind: other words, text: "Is there any seafood I have to stay away from?", relevant: [n05]}
+  - {kind: other words, text: "都四点了，现在来杯拿铁会不会睡不着", relevant: [n29]}
+  - {kind: other words, text: "How do I get reimbursed for a conference hotel?", relevant: [n28]}
+  - {kind: other words, text: "我对象在哪个城市工作", relevant: [n43]}
+  - {kind: other words, text: "最近日照太短，提不起精神，去年是靠什么熬过来的", relevant: [n10]}
+  - {kind: other words, text: "My hand hurts from typing so much, what was the advice?", relevant: [n38]}
+  - {kind: other words, text: "How much does my scholarship bring in?", relevant: [n08]}
+  - {kind: other words, text: "给本科生上辅导课一小时能挣多少", relevant: [n49]}
+  - {kind: other words, text: "The shower's gone freezing and the radiators are cold", relevant: [n45]}
+  - {kind: other words, text: "小规模预实验里，不同人打的分对得上吗", relevant: [n62], project: annot-lab}
+quiet:
+  - {kind: acknowledgement, text: "好的"}
+  - {kind: acknowledgement, text: "thanks!"}
+  - {kind: acknowledgement, text: "嗯嗯，继续", project: phd-thesis}
+  - {kind: acknowledgement, text: "ok go ahead", project: sparse-route}
+  - {kind: acknowledgement, text: "哈哈哈哈绝了"}
+  - {kind: acknowledgement, text: "That makes sense, cheers"}
+  - {kind: acknowledgement, text: "早呀"}
+  - {kind: acknowledgement, text: "lgtm", project: annot-lab}
+  - {kind: acknowledgement, text: "懂了懂了，谢谢你"}
+  - {kind: acknowledgement, text: "hang on, back in a sec"}
+  - {kind: acknowledgement, text: "可以，就这样吧", project: annot-lab}
+  - {kind: acknowledgement, text: "Good morning, how's it going?"}
+  - {kind: acknowledgement, text: "今天先到这儿，晚安"}
+  - {kind: acknowledgement, text: "yes, the second one", project: sparse-route}
+  - {kind: acknowledgement, text: "没事，不用管了"}
+  - {kind: acknowledgement, text: "perfect, that worked 🎉", project: phd-thesis}
+  - {kind: acknowledgement, text: "啊对，是我看错了"}
+  - {kind: acknowledgement, text: "never mind"}
+  - {kind: unrelated task, text: "What's the difference between a crocodile and an alligator?"}
+  - {kind: unrelated task, text: "“落霞与孤鹜齐飞”的下一句是什么"}
+  - {kind: unrelated task, text: "Convert 72 Fahrenheit to Celsius"}
+  - {kind: unrelated task, text: "明朝为什么要迁都北京？简单说说就行"}
+  - {kind: unrelated task, text: "Why does atmospheric pressure drop before a storm?"}
+  - {kind: unrelated task, text: "把这句翻成法语：博物馆下午五点关门，请不要使用闪光灯。"}
+  - {kind: unrelated task, text: "Write a regex that matches hex colour codes, three or six digits", project: annot-lab}
+  - {kind: unrelated task, text: "git 怎么看某一行最后是谁改的", project: sparse-route}
+  - {kind: unrelated task, text: "I just finished a detective novel where the narrator turns out to be the murderer, and I can't decide whether that's brilliant or cheating. Write a short, spoiler-free review that argues both sides."}
+  - {kind: unrelated task, text: "路由器的 2.4G 和 5G 频段有什么区别"}
+  - {kind: unrelated task, text: "How does castling work in chess?"}
+  - {kind: unrelated task, text: "朋友捡了一只三个月大的橘猫，特别能吃，还老爱钻纸箱，帮忙起十个好玩的名字，最好都是两个字的"}
+  - {kind: unrelated task, text: "rename the variable tmp to hidden in this function", project: sparse-route}
+  - {kind: unrelated task, text: "世界上最深的湖是哪个"}
+  - {kind: unrelated task, text: "How do I fold a paper crane?"}
+  - {kind: unrelated task, text: "足球的越位规则是哪一年开始有的"}
+  - {kind: unrelated task, text: "Who were the key figures in the Bauhaus movement, and why did the school close?"}
+  - {kind: unrelated task, text: "CSS 里怎么让一个 div 垂直居中", project: annot-lab}
