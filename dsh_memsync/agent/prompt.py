@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.errors import MemsyncError, explain
-from dsh_memsync.formats.budget import visible, within_budget
+from dsh_memsync.formats.budget import over_budget, visible, within_budget
 from dsh_memsync.search.language import words_and_pairs
 from dsh_memsync.search.recall import recall, sentences_of
 from dsh_memsync.service.access import Access
@@ -100,12 +100,22 @@ def recalled(access: Access, message: str, shown: Collection[str] = ()) -> list[
     least, limit = config.auto_recall_min_score, config.auto_recall_limit
     entries = access.ask(lambda tables: recall(tables, message, least, limit))
     terms = words_and_pairs("\n".join(sentences_of(message)))
+    new = (
+        entry for entry in entries if entry.id not in shown and not _is_in_prompt(access.folder, entry.path)
+    )
     hits: list[Hit] = []
-    for hit in with_snippets(access.folder, (entry for entry in entries if entry.id not in shown), terms):
+    for hit in with_snippets(access.folder, new, terms):
         if len(render_recalled([*hits, hit])) > _MOST_CHARACTERS:
             break
         hits.append(hit)
     return hits
+
+
+def _is_in_prompt(folder: Folder, path: str) -> bool:
+    """The soul and core memory are, unless their budget cuts them."""
+    if path not in (folder.config.soul_file, folder.config.memory_file):
+        return False
+    return not over_budget(folder.config, path, read_visible(folder, path)[0])
 
 
 def render_recalled(hits: Sequence[Hit]) -> str:

@@ -8,7 +8,7 @@ from dsh_memsync.config import Config
 from dsh_memsync.errors import name_some
 from dsh_memsync.failures import MissingError
 from dsh_memsync.formats.dates import parse_date
-from dsh_memsync.formats.header import shorten
+from dsh_memsync.formats.lines import shorten
 from dsh_memsync.search.entries import id_of
 from dsh_memsync.status.text import decisions
 from dsh_memsync.store.folder import Folder

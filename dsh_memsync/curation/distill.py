@@ -32,7 +32,7 @@ from dsh_memsync.curation.transcripts import MOST_CHARACTERS, TURN_HEADING, Piec
 from dsh_memsync.formats import header, notes
 from dsh_memsync.formats.budget import over_budget
 from dsh_memsync.formats.dates import local_now
-from dsh_memsync.formats.header import one_line, shorten
+from dsh_memsync.formats.lines import one_line, shorten
 from dsh_memsync.formats.markdown import without_bullet
 from dsh_memsync.formats.names import numbered
 from dsh_memsync.formats.paths import TOPICS
@@ -222,7 +222,7 @@ def _topic_changes(topic_set: TopicSet) -> dict[str, Change]:
 def _remarks_on_paths(topic_set: TopicSet, facts: Sequence[Fact]) -> list[str]:
     strays = {fact.topic: topic_set.path_of(fact) for fact in facts}
     return [
-        f'The model named "{header.shorten(topic, 60)}", which is not in topics/, so its facts go to {path}.'
+        f'The model named "{shorten(topic, 60)}", which is not in topics/, so its facts go to {path}.'
         for topic, path in strays.items()
         if re.search(r"[/\\]", name := topic_name(topic))
         and name != topic_name(path)

@@ -34,7 +34,7 @@ from dsh_memsync.curation.transcripts import ASSISTANT, USER, Piece, text_before
 from dsh_memsync.errors import MemsyncError
 from dsh_memsync.formats import header
 from dsh_memsync.formats.budget import budget_of, visible
-from dsh_memsync.formats.header import BOM, shorten
+from dsh_memsync.formats.lines import BOM, shorten, split_lines
 from dsh_memsync.formats.names import printable
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.paths import NOTES, TOPICS
@@ -381,7 +381,7 @@ def _lines(text: str) -> set[str]:
 
 def _part(text: str, is_withheld: Callable[[str], bool]) -> Parted:
     """Parts `text` into what the model is shown and what not. A withheld line takes those under it."""
-    if not any(map(is_withheld, header.split_lines(text))):
+    if not any(map(is_withheld, split_lines(text))):
         return Parted(text, text)
     document = header.parse(text)
     outline = Outline.of(clean_body(document.body) + "\n")
@@ -389,5 +389,5 @@ def _part(text: str, is_withheld: Callable[[str], bool]) -> Parted:
     withheld = outline.excerpt(one for line in going for one in (*line.ancestors, line))
     for line in going:
         line.text = ""
-    fields = tuple(field for field in document.fields if not is_withheld(field.value))
+    fields = tuple(field for field in document.fields if not is_withheld(field.raw))
     return Parted(text, replace(document, fields=fields).with_body(outline.render()).render(), withheld)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from dsh_memsync.config import Config
 from dsh_memsync.errors import MemsyncError
-from dsh_memsync.formats.header import one_line, shorten
+from dsh_memsync.formats.lines import one_line, shorten
 from dsh_memsync.store.secrets.masking import masked
 
 # DeepSeek keeps a request waiting this long under load, and a model on a CPU can need as much.

@@ -7,7 +7,7 @@ from datetime import datetime
 from dsh_memsync.curation.model import Model, ModelError
 from dsh_memsync.errors import MemsyncError
 from dsh_memsync.formats.encoding import decode
-from dsh_memsync.formats.header import split_lines
+from dsh_memsync.formats.lines import split_lines
 from dsh_memsync.merge.align import unified_diff
 from dsh_memsync.progress import Reporter
 from dsh_memsync.store.folder import Folder
@@ -42,7 +42,7 @@ class Change:
 
 
 def text_at(folder: Folder, path: str) -> str | None:
-    """The file's text. Empty if it is missing, and None if it cannot be read as UTF-8."""
+    """The file's text. Empty if it is missing, and None if it cannot be read as text."""
     try:
         return decode(folder.read_bytes(path) or b"")
     except OSError:

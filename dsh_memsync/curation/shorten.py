@@ -15,6 +15,7 @@ from dsh_memsync.curation.run import Run
 from dsh_memsync.errors import name_some
 from dsh_memsync.formats import conflicts, header
 from dsh_memsync.formats.budget import without_marked
+from dsh_memsync.formats.lines import one_line, shorten
 from dsh_memsync.formats.markdown import heading_level, leaves_fence_open, links_in
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.places import Line, Outline
@@ -145,7 +146,7 @@ def _judge(config: Config, old: str, answer: str) -> _Judged:
     if lost := lost_from(body):
         missing = outline.excerpt(one for line in lost for one in (*line.ancestors, line))
         body = clean_body(with_new_lines(body, missing, at_end=False))
-        remark = f'leaves out {count(len(lost), "line")}, such as "{header.shorten(lost[0].said, 60)}"'
+        remark = f'leaves out {count(len(lost), "line")}, such as "{shorten(lost[0].said, 60)}"'
         if lost_from(body) or any(_faults(config, before, replace(after, body=body))):
             return _Judged(None, remark)
     return _Judged(before.with_body(body).render(), remark)
@@ -188,7 +189,7 @@ def _faults_of_wording(before: str, after: str) -> Iterator[str]:
         yield "keeps less than half of the file's words"
     for line in after.split("\n"):
         if not heading_level(line) and len(words := _words(line)) > 1 and 3 * len(words & known) < len(words):
-            yield f'has a line that is not from the file: "{header.shorten(header.one_line(line), 60)}"'
+            yield f'has a line that is not from the file: "{shorten(one_line(line), 60)}"'
 
 
 def _hides_the_same(before: str, after: str, marker: str) -> bool:

@@ -12,6 +12,7 @@ from dsh_memsync.curation.run import text_at
 from dsh_memsync.errors import MemsyncError
 from dsh_memsync.formats import header, topics
 from dsh_memsync.formats.encoding import text_of
+from dsh_memsync.formats.lines import bom_of, one_line, shorten
 from dsh_memsync.formats.markdown import is_item, relinked, without_bullet
 from dsh_memsync.formats.names import is_portable, numbered, printable, slug, stem_of
 from dsh_memsync.formats.paths import TOPICS
@@ -131,7 +132,7 @@ class TopicSet:
     def add(self, fact: Fact, now: datetime) -> bool:
         """Adds `fact` to its topic. False when that has it already."""
         path = self.path_of(fact)
-        name, description = fact.name or stem_of(path), fact.description or header.shorten(fact.text, 80)
+        name, description = fact.name or stem_of(path), fact.description or shorten(fact.text, 80)
         old = self.texts.get(path) or topics.new_topic(name, description, fact.kind, now)
         new = topics.add_facts(old, f"- {fact.text}", now)
         if new == old or (new := _replaced(old, fact, now) or new) == old:
@@ -217,13 +218,13 @@ def with_index(core: str, topics: Mapping[str, str], now: datetime) -> str:
 def _index_line(path: str, text: str) -> str:
     topic = header.parse(text)
     name = re.sub(r"[\[\]]", "", topic.value("name")) or printable(stem_of(path))
-    description = header.shorten(topic.value("description"), 120)
-    link = f"- [{header.shorten(name, 60)}]({printable(path)})"
-    return header.one_line(f"{link} — {description}" if description else link)
+    description = shorten(topic.value("description"), 120)
+    link = f"- [{shorten(name, 60)}]({printable(path)})"
+    return one_line(f"{link} — {description}" if description else link)
 
 
 def _link_key(path: str) -> str:
-    return fold(header.one_line(unquote(printable(path)))).removesuffix(".md")
+    return fold(one_line(unquote(printable(path)))).removesuffix(".md")
 
 
 def after_moves(core: str, moved: Mapping[str, str]) -> str:
@@ -235,4 +236,4 @@ def after_moves(core: str, moved: Mapping[str, str]) -> str:
         is_doubled = new != line.text and (line.parent, new.strip()) in present and not line.children
         line.text = "" if is_doubled else new
         present.add((line.parent, new.strip()))
-    return header.bom_of(core) + outline.render()
+    return bom_of(core) + outline.render()

@@ -12,7 +12,7 @@ from datetime import datetime
 
 from dsh_memsync.durable import flush_folders, write_file
 from dsh_memsync.formats import turns
-from dsh_memsync.formats.header import BOM
+from dsh_memsync.formats.lines import BOM
 from dsh_memsync.formats.names import numbered
 from dsh_memsync.formats.paths import DISTILLED
 from dsh_memsync.store.folder import Folder

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsh_memsync.config import Config
-from dsh_memsync.formats import header
+from dsh_memsync.formats.lines import BOM, split_lines
 from dsh_memsync.formats.markdown import atoms
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.sections import heading_levels
@@ -11,7 +11,7 @@ from dsh_memsync.formats.sections import heading_levels
 
 def visible(config: Config, path: str, text: str) -> str:
     """The text that this device may show of the file, before it is cut to its budget."""
-    text = clean_body(text.removeprefix(header.BOM))
+    text = clean_body(text.removeprefix(BOM))
     return clean_body(without_marked(text, config.core_exclude)) if path == config.memory_file else text
 
 
@@ -60,7 +60,7 @@ def without_marked(text: str, markers: Sequence[str]) -> str:
     """Drops each marked line with what is under it, and a heading that this leaves empty."""
     if not _is_marked(text, markers):
         return text
-    lines = header.split_lines(text)
+    lines = split_lines(text)
     sections: list[tuple[int, list[str]]] = [(0, [])]
     for line, level in zip(lines, heading_levels(lines), strict=True):
         if level:
@@ -81,7 +81,7 @@ def _is_marked(line: str, markers: Sequence[str]) -> bool:
 
 
 def _unmarked(atom: str, markers: Sequence[str]) -> str:
-    lines = header.split_lines(atom)
+    lines = split_lines(atom)
     return "" if _is_marked(lines[0], markers) else "".join(x for x in lines if not _is_marked(x, markers))
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 from dsh_memsync.errors import UsageError
 from dsh_memsync.formats import header
+from dsh_memsync.formats.fields import Field, TomlField
+from dsh_memsync.formats.lines import BOM, one_line, split_lines
 
 _BOTH = "both"
 _END = "end"
@@ -43,7 +45,7 @@ def split_units(text: str) -> list[str]:
     """The lines of `text`, with each whole block as one item. A marker with no end is a plain line."""
     units: list[str] = []
     starts: dict[str, int] = {}
-    for line in header.split_lines(text):
+    for line in split_lines(text):
         name = marker_of(line)
         if name == _END and starts:
             first = next(iter(starts.values()))
@@ -62,7 +64,7 @@ def split_units(text: str) -> list[str]:
 def arms_of(unit: str) -> list[Arm]:
     """The versions in one of `split_units`. Empty for a plain line."""
     arms: list[tuple[str, list[str]]] = []
-    for line in header.split_lines(unit)[:-1]:
+    for line in split_lines(unit)[:-1]:
         if name := marker_of(line):
             arms.append((name, []))
         else:
@@ -80,7 +82,7 @@ def render(arms: Iterable[Arm]) -> str:
     taken = {_END, _BOTH}
     parts = []
     for text, device in devices.items():
-        wanted = header.one_line(re.sub("[<>]", " ", device))[:100] or "device"
+        wanted = one_line(re.sub("[<>]", " ", device))[:100] or "device"
         names = itertools.chain([wanted], (f"{wanted} ({number})" for number in itertools.count(2)))
         name = next(name for name in names if name.casefold() not in taken)
         taken.add(name.casefold())
@@ -93,7 +95,7 @@ def has_block(text: str) -> bool:
 
 
 def _devices_in(text: str) -> list[str]:
-    units = split_units(text.removeprefix(header.BOM))
+    units = split_units(text.removeprefix(BOM))
     return list(dict.fromkeys(arm.device for unit in units for arm in arms_of(unit)))
 
 
@@ -126,9 +128,9 @@ def blocks_in(text: str) -> list[Block]:
 
 def _parsed(text: str) -> header.Document:
     """The header and the body. Two rules around a marker are no header: that block must be settled."""
-    document, bom = header.parse(text), header.bom_of(text)
-    if any(marker_of(line) for field in document.fields for line in header.split_lines(field.raw)):
-        return header.Document(bom, (), "", text.removeprefix(bom))
+    document = header.parse(text)
+    if any(marker_of(line) for field in document.fields for line in split_lines(field.raw)):
+        return document.as_body()
     return document
 
 
@@ -152,7 +154,7 @@ def _settled(text: str, choose: Callable[[Block], list[Arm]]) -> str:
         at_top = at_top and (bool(arms) or not unit.strip())
         if chosen and at_top and (field := _disputed_field(document, arms)):
             # The first choice becomes the header's value. Any other stays readable in the body.
-            new = header.Field(field.key, chosen.pop(0).text)
+            new = replace(field, raw=chosen.pop(0).text)
             document = replace(document, fields=tuple(new if f is field else f for f in document.fields))
             body += [arm.text for arm in chosen]
         else:
@@ -171,11 +173,13 @@ def _spellings(device: str) -> tuple[str, str]:
     return device.casefold(), _NUMBER.sub("", device).casefold()
 
 
-def _disputed_field(document: header.Document, arms: list[Arm]) -> header.Field | None:
+def _disputed_field(document: header.Document, arms: list[Arm]) -> Field | None:
     """The header line that this block offers versions of, if it is such a block."""
-    parsed = [header.parse(f"---\n{arm.text}---\n") for arm in arms]
-    keys = {tuple(field.key for field in one.fields) if not one.body else () for one in parsed}
+    kind = TomlField if document.is_toml else Field
+    offered = [kind.split(split_lines(arm.text)) for arm in arms]
+    keys = {tuple(field.key for field in fields) for fields in offered}
     if len(keys) != 1 or len(key := keys.pop()) != 1:
         return None
-    field = document.field(key[0])
-    return field if field and any(one.value(field.key) == field.value for one in parsed) else None
+    field = next((field for field in reversed(document.fields) if field.key == key[0]), None)
+    is_offered = field and (field.key or field.data) and any(one.data == field.data for (one,) in offered)
+    return field if is_offered else None

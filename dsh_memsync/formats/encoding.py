@@ -1,7 +1,8 @@
 """Turns a file's bytes into text, and tells a file that has none.
 
-Text that will be written back comes from `decode`, which is exact. `text_of` and `salvage_text` guess the
-encoding, and are only for looking. Digests of what they return are stored, so their results must not change.
+Text that will be written back comes from `decode`, which is exact, and goes through `encode_like`.
+`text_of` and `salvage_text` guess the encoding, and are only for looking. Digests of what they return are
+stored, so their results must not change.
 """
 
 import codecs
@@ -14,20 +15,37 @@ _UTF_16_BOMS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-b
 
 
 def decode(data: bytes) -> str | None:
-    """None when `data` is not UTF-8 text. A BOM is kept, so that an edit can keep it."""
+    """None unless `data` is UTF-8, or UTF-16 with a BOM. A BOM is kept, so that an edit keeps it."""
     try:
-        return None if b"\0" in data else data.decode()
+        text = data.decode(_UTF_16_BOMS.get(data[:2], "utf-8"))
     except UnicodeDecodeError:
         return None
+    return None if "\0" in text else text
+
+
+def encode_like(old: bytes | None, text: str) -> bytes:
+    """`text` in the encoding of the file that held `old`."""
+    if old and (encoding := _UTF_16_BOMS.get(old[:2])):
+        return old[:2] + text.removeprefix("\ufeff").encode(encoding)
+    return text.encode()
+
+
+def why_not_text(data: bytes) -> str:
+    """Ends a sentence that starts with the path of a file that `decode` rejects."""
+    if b"\0" in data:
+        return "is not UTF-8 text: it holds a NUL byte, as UTF-16 without a BOM or a mix of encodings does"
+    return "is not UTF-8: it may be in a Windows code page, such as GBK"
 
 
 def is_blank(data: bytes) -> bool:
     """Whether a file holds only white space, as a new one does that someone is about to type in."""
-    return not data.removeprefix(codecs.BOM_UTF8).strip()
+    return is_wiped(data) if data[:2] in _UTF_16_BOMS else not data.removeprefix(codecs.BOM_UTF8).strip()
 
 
 def is_wiped(data: bytes) -> bool:
     """Whether a file holds only white space or the NUL bytes that a crash leaves."""
+    if encoding := _UTF_16_BOMS.get(data[:2]):
+        return not data[2:].decode(encoding, "replace").strip("\0 \t\r\n")
     return not data.removeprefix(codecs.BOM_UTF8).strip(b"\0 \t\r\n")
 
 

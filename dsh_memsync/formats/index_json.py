@@ -46,6 +46,13 @@ def agrees(found: Mapping[str, Any], wanted: Entry) -> bool:
     )
 
 
+def as_read_elsewhere(found: Mapping[str, Any], wanted: Entry) -> Entry:
+    """`wanted`, with the title, tags and dates that another program read in what seems the same file."""
+    read = {key: _date_in(found, key) for key in _DATES} | {key: found.get(key) for key in ("title", "tags")}
+    is_whole = all(read[key] for key in (*_DATES, "title")) and isinstance(read["tags"], list)
+    return wanted | read if is_whole and found.get("size") == wanted["size"] else wanted
+
+
 def is_newest_first(entries: Sequence[Entry]) -> bool:
     return all(a >= b for a, b in itertools.pairwise(_date_in(entry, "created") for entry in entries))
 

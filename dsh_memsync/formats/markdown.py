@@ -10,6 +10,41 @@ _ITEM = re.compile(r" {0,3}(?:[-*+•]|\d{1,9}[.)])[^\S\r\n]+\S")
 _BULLET = re.compile(r"[-*+•][^\S\r\n]+")
 _TARGET = re.compile(r"(?<=\]\()[^()\r\n]+(?=\))")
 _WIKI_OR_URL = re.compile(r"\[\[[^\[\]\r\n]+\]\]|https?://[!#-'*-;=?-Z_a-~]+")
+_TOP_HEADING = re.compile(
+    r"(?:\s*+<!--(?:(?!-->).)*+-->)*+(?:[ \t]*+[\r\n])*+ {0,3}"
+    r"(?:#[ \t]++(\S[^\r\n]*+)|([^\W_][^\r\n]*+)(?:\r\n?|\n) {0,3}={3,}+[ \t]*+(?:[\r\n]|$))",
+    re.DOTALL,
+)
+# As in Obsidian, a tag has a letter, and follows a space. Chinese is typed with none after its punctuation.
+_TAG = re.compile(
+    r"#(?<![^\s，。；！？、]#)(?:\[\[([^\[\]\r\n]{1,60})\]\]|(?=[\d/_-]{0,20}[^\W\d_])([\w/-]++)(?!#))"
+)
+_COLOUR = re.compile(r"(?i)(?=.*\d|(.)\1+$)(?:[\da-f]{3}|[\da-f]{6}|[\da-f]{8})")
+_CODE_OR_LINK = re.compile(r"(?<!`)(`{1,2}+)[^`]*+\1|(?<!#)\[\[[^\[\]]*+\]\]|<[a-zA-Z!][^<>]*+>")
+_LONGEST_TAG = 60
+
+
+def opening_heading(body: str) -> str:
+    """The text of a level-one heading that nothing precedes but comments."""
+    found = _TOP_HEADING.match(body)
+    return re.sub(r"(?<![ \t])[ \t]++#++$", "", (found[1] or found[2]).rstrip()) if found else ""
+
+
+def inline_tags(body: str) -> list[str]:
+    """The `#tags` outside code and links."""
+    if "#" not in body or not _TAG.search(body):
+        return []
+    tags, fence, is_in_list, may_be_code = [], "", False, True
+    for line in body.splitlines():
+        before, fence = fence, fence_after(_BULLET.sub("", line.lstrip(" \t>"), 1), fence)
+        is_indented = line.startswith(("    ", "\t"))
+        is_code = before or fence or (is_indented and may_be_code and not is_in_list)
+        if line.strip():
+            is_in_list = is_item(line) or (is_in_list and line[0].isspace())
+        may_be_code = bool(is_code) or not line.strip()
+        if "#" in line and not is_code:
+            tags += [link or word for link, word in _TAG.findall(_CODE_OR_LINK.sub(" ", line))]
+    return [tag for tag in tags if len(tag) <= _LONGEST_TAG and not _COLOUR.fullmatch(tag)]
 
 
 def fence_after(line: str, fence: str) -> str:

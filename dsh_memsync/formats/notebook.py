@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dsh_memsync.errors import UsageError
-from dsh_memsync.formats import header
 from dsh_memsync.formats.dates import normal_date
+from dsh_memsync.formats.lines import append_lines, bom_of, file_lines
 
 NO_TAG = "-"
 MAX_CONTENT = 200
@@ -37,9 +37,7 @@ def parse_line(text: str) -> Line:
 
 def parse(text: str) -> dict[int, Line]:
     """The notes by line number, from 1. A blank line has a number and is no note."""
-    return {
-        number: parse_line(line) for number, line in enumerate(header.file_lines(text), 1) if line.strip()
-    }
+    return {number: parse_line(line) for number, line in enumerate(file_lines(text), 1) if line.strip()}
 
 
 def new_line(content: str, tag: str, time: str) -> Line:
@@ -59,10 +57,10 @@ def _unbroken(text: str) -> str:
 
 
 def with_lines(text: str, lines: Iterable[Line]) -> str:
-    return header.append_lines(text, (line.render() for line in lines))
+    return append_lines(text, (line.render() for line in lines))
 
 
 def without_line(text: str, number: int) -> str:
-    lines = header.file_lines(text)
+    lines = file_lines(text)
     del lines[number - 1]
-    return header.bom_of(text) + "".join(lines)
+    return bom_of(text) + "".join(lines)

@@ -1,21 +1,44 @@
-"""Notes: what one says about itself, and the text of a new one."""
+"""Notes: what one says about itself, whichever tool wrote it, and the text of a new or an updated one."""
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 
+from dsh_memsync.errors import UsageError
 from dsh_memsync.formats import conflicts, header
-from dsh_memsync.formats.dates import normal_date
-from dsh_memsync.formats.encoding import decode
-from dsh_memsync.formats.markdown import fence_after
+from dsh_memsync.formats.dates import format_date, normal_date, spelled_like
+from dsh_memsync.formats.encoding import decode, why_not_text
+from dsh_memsync.formats.fields import Field, join_items, split_items
+from dsh_memsync.formats.markdown import inline_tags, opening_heading
 from dsh_memsync.formats.names import printable, stem_of
 from dsh_memsync.formats.paths import is_listed
 
 MAX_TITLE = 200
 MAX_TAGS = 50
+MAX_KEYS = 200
 MAX_TEXT_BYTES = 1_000_000
-_HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(\S.*)")
+_STAMP = re.compile(
+    r"(?:last|date)?[ _-]?(?:updated|modified|edited)(?:[ _-]?(?:at|on|date|time))?"
+    r"|last[ _-]?(?:mod|update)|(?:modification|update|mod)[ _-]?(?:date|time)"
+    r"|(?:最后)?(?:修改|更新)(?:时间|日期)"
+)
+_CREATION = re.compile(r"(?:date[ _-]?)?creat(?:ed|ion|e)(?:[ _-]?(?:at|on|date|time))?|创建(?:时间|日期)")
+_DATE = re.compile("date|日期")
+_TAG_KEYS = ("tags", "tag", "metadata.tags", "taxonomies.tags")
+_ALIAS_KEYS = ("aliases", "alias")
+# Logseq starts a page with lines of `key:: value`.
+_PROPERTIES = re.compile(r"\s*+(?:(?:- |  )?[\w-]++::(?: [^\r\n]*+)?(?:\r\n?|\n|$))++")
+_PLUGINS_KEYS = frozenset(("id", "title", "tags", "created", "updated"))
+_UNSEARCHED_KEYS = _PLUGINS_KEYS | {
+    "description",
+    "related",
+    "supersedes",
+    "superseded_by",
+    "topic",
+    "origin",
+}
 
 
 @dataclass(frozen=True)
@@ -35,21 +58,27 @@ class Summary:
     has_conflict: bool = False
     problem: str = ""
     """Ends a sentence that starts with the file's path."""
+    is_plain: bool = False
+    """Whether every program reads the same title, tags and dates in it."""
 
 
 def summarize(path: str, data: bytes) -> Summary:
     text = decode(data)
     if text is None:
-        return Summary(printable(stem_of(path)), len(data), problem=_not_text(data))
+        problem = (
+            f"{why_not_text(data)}. It syncs byte for byte, but is not read or merged. Save it as UTF-8."
+        )
+        return Summary(printable(stem_of(path)), len(data), problem=problem)
     note = header.parse(text)
-    dates = {key: normal_date(note.value(key)) for key in ("created", "updated")}
-    unclear = [key for key, date in dates.items() if not date and note.value(key) and is_listed(path)]
+    tags, (created, updated) = tags_of(note), dates_of(note)
+    own = {key: note.value(key) for key in ("created", "updated")}
+    unclear = [key for key, date in own.items() if date and not normal_date(date) and is_listed(path)]
     return Summary(
         title=title_of(path, note),
         size=len(data),
-        tags=note.items("tags"),
-        created=dates["created"],
-        updated=dates["updated"],
+        tags=tags,
+        created=created,
+        updated=updated,
         related=note.items("related"),
         supersedes=note.value("supersedes"),
         superseded_by=note.value("superseded_by"),
@@ -57,13 +86,18 @@ def summarize(path: str, data: bytes) -> Summary:
         topic=note.value("topic"),
         fingerprint=fingerprint(note.body),
         has_conflict=conflicts.has_block(text),
-        problem=_unclear_date(unclear[0], note.value(unclear[0])) if unclear else "",
+        problem=_unclear_date(unclear[0], own[unclear[0]]) if unclear else "",
+        is_plain=data.startswith(b"---\n")
+        and _is_plain(note, tags)
+        and [created, updated] == [*own.values()],
     )
 
 
-def _not_text(data: bytes) -> str:
-    cause = " text: it holds a NUL byte, as UTF-16 does" if b"\0" in data else ""
-    return f"is not UTF-8{cause}. It syncs byte for byte, but is not read or merged. Save it as UTF-8."
+def _is_plain(note: header.Document, tags: tuple[str, ...]) -> bool:
+    written = "".join(field.raw[:-1] for key in ("title", "tags") if (field := note.field(key)))
+    return (
+        bool(note.value("title")) and tags == note.items("tags") and not re.search(r"[#\\\[\n'\"]", written)
+    )
 
 
 def _unclear_date(key: str, value: str) -> str:
@@ -71,16 +105,115 @@ def _unclear_date(key: str, value: str) -> str:
 
 
 def title_of(path: str, note: header.Document) -> str:
-    return note.value("title") or _first_heading(note.body) or printable(stem_of(path))
+    return stated_title(note) or printable(stem_of(path))
 
 
-def _first_heading(body: str) -> str:
-    fence = ""
-    for line in header.split_lines(body):
-        if not fence and (heading := _HEADING.match(line.rstrip())):
-            return heading[1][:MAX_TITLE]
-        fence = fence_after(line, fence)
-    return ""
+def stated_title(note: header.Document) -> str:
+    """The header's, or else a top heading that opens the note."""
+    if title := note.value("title") or _text_of(note.field("name")):
+        return title
+    properties = _PROPERTIES.match(note.body)
+    stated = found[0].strip() if (found := _property(note, "title")) else ""
+    return (stated or opening_heading(note.body[properties.end() if properties else 0 :]))[:MAX_TITLE]
+
+
+def _text_of(field: Field | None) -> str:
+    return field.value if field and isinstance(field.data, str) else ""
+
+
+def tags_of(note: header.Document) -> tuple[str, ...]:
+    """Those that are listed, and then the `#tags` in its text."""
+    listed = listed_tags(note)
+    known = set(map(str.casefold, listed))
+    inline = {tag.casefold(): tag for tag in reversed(inline_tags(note.body)) if tag.casefold() not in known}
+    return (*listed, *[*reversed(inline.values())][:MAX_TAGS])
+
+
+def listed_tags(note: header.Document) -> tuple[str, ...]:
+    return _listed(note, _TAG_KEYS)
+
+
+def aliases_of(note: header.Document) -> tuple[str, ...]:
+    return _listed(note, _ALIAS_KEYS)
+
+
+def _listed(note: header.Document, keys: Sequence[str]) -> tuple[str, ...]:
+    items = [item for key in keys for item in note.items(key)]
+    if found := _property(note, "|".join(keys[:2])):
+        items += split_items(re.sub(r"#?\[\[([^\[\]]*)\]\]", r"\1,", found[0]))
+    return tuple(dict.fromkeys(items))
+
+
+def _property(note: header.Document, key: str) -> re.Match[str] | None:
+    """The value of one of Logseq's page properties, as a place in the body."""
+    block = _PROPERTIES.match(note.body)
+    named = block and re.search(rf"(?im)^(?:- |  )?(?:{key}):: ?", block[0])
+    return re.compile(r"[^\r\n]*").match(note.body, named.end()) if named else None
+
+
+def is_stamp(key: str) -> bool:
+    """Whether that key says when the note was last changed."""
+    return bool(_STAMP.fullmatch(key))
+
+
+def _with_keys(note: header.Document) -> Iterator[tuple[str, Field]]:
+    """The fields that may hold a date, each with its whole key. Claude Code's are under `metadata`."""
+    for field in note.keyed:
+        yield field.key, field
+        if field.key == "metadata":
+            yield from ((f"metadata.{child.key}", child) for child in field.children)
+
+
+def dates_of(note: header.Document) -> tuple[str, str]:
+    """When it was made and last changed, each "" if it does not say. `date` stands in for the first."""
+    fields = [field for _, field in _with_keys(note)]
+    created, dated, updated = (
+        max((normal_date(field.value) for field in fields if keys.fullmatch(field.key)), default="")
+        for keys in (_CREATION, _DATE, _STAMP)
+    )
+    return created or dated, updated
+
+
+def header_values(note: header.Document, *, without: Iterable[str] = ()) -> list[str]:
+    """The header's text, other than the title, description, tags, dates and links."""
+    left_out = _UNSEARCHED_KEYS.union(without, _TAG_KEYS, () if note.field("title") else ["name"])
+    values = []
+    for field in note.fields:
+        is_a_drop = field.key == "source" and note.field("id")
+        if field.key not in left_out and not is_a_drop:
+            values += [text for text in field.texts if text and not (text[0].isdigit() and normal_date(text))]
+        if field.raw.count("\n") > 1 or not field.key:
+            values += [remark for remark in field.remarks if not remark.startswith("#")]
+    return values
+
+
+def with_tags(note: header.Document, tags: Iterable[str]) -> header.Document:
+    """With these as its listed tags, wherever it lists them."""
+    items, keys = split_items(join_items(tags)), [key for key in _TAG_KEYS if note.field(key)]
+    if found := _property(note, "tags"):
+        listed = "" if keys else ", ".join(f"[[{item}]]" if "[[" in found[0] else item for item in items)
+        note = replace(note, body=note.body[: found.start()] + listed + note.body[found.end() :])
+    for number, key in enumerate(keys or (["tags"] if items and not found else [])):
+        note = note.with_items(key, () if number else items)
+    return note
+
+
+def restamped(note: header.Document, now: datetime) -> header.Document:
+    """With `now` in each stamp, in that stamp's spelling. A note with no dates has them from history."""
+    stamps = {key: field.value for key, field in _with_keys(note) if is_stamp(field.key)}
+    for key, earlier in stamps.items():
+        if key == "updated" or normal_date(earlier):
+            note = note.with_date(key, spelled_like(earlier, now))
+    return (
+        note.with_date("updated", format_date(now)) if dates_of(note)[0] and not dates_of(note)[1] else note
+    )
+
+
+def parse_given(content: str) -> header.Document:
+    """Text that was sent for a note's body. A header at its top belongs in the note's own."""
+    if len((given := header.parse(content)).fields) > MAX_KEYS:
+        raise UsageError(f"The header at the top of content can have at most {MAX_KEYS} keys.")
+    return given if given.keyed else given.as_body()
 
 
 def clean_body(body: str) -> str:
@@ -93,10 +226,11 @@ def fingerprint(body: str) -> str:
     return hashlib.sha256(clean_body(body).encode()).hexdigest()[:32]
 
 
-def compose(keys: Mapping[str, str], body: str, kept: Iterable[header.Field] = ()) -> bytes:
-    """A file in the form that the plugins write. `kept` fields follow `keys` as they are."""
-    document = header.Document("---\n", (), "---\n", f"\n{clean_body(body)}\n")
-    for key, value in keys.items():
-        document = document.with_value(key, value)
-    extra = tuple(header.Field(field.key, clean_body(field.raw) + "\n") for field in kept)
-    return header.Document("---\n", document.fields + extra, "---\n", document.body).render().encode()
+def compose(keys: Mapping[str, str], body: str, kept: Iterable[Field] = ()) -> bytes:
+    """A file in the form that the plugins write, as valid YAML. The other keys of `kept` follow `keys`."""
+    fields = (
+        (Field.with_date if key in ("created", "updated") else Field.with_value)(Field.new(key), value)
+        for key, value in keys.items()
+    )
+    document = header.Document("---\n", tuple(fields), "---\n", f"\n{clean_body(body)}\n")
+    return document.with_fields(field for field in kept if field.key not in keys).render().encode()

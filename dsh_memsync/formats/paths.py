@@ -9,10 +9,15 @@ TOPICS = "topics/"
 INBOX = "inbox/"
 ARCHIVE = "notes/archive/"
 DONE = "inbox/done/"
+ARCHIVED_FROM_TOP = f"{ARCHIVE}_top/"
+"""For the notes from outside `notes/`."""
 PRIVATE = "private/"
 TRASH = ".trash"
 BACKUPS = "backups"
 DISTILLED = "inbox/archive"
+VAULT = ".memsync-vault"
+"""Says that the folder is a vault, whose `inbox/` holds the person's own notes."""
+_STAMPED = re.compile(r".+-\d{8}-\d{6}-.+")
 _DROP_NAME = re.compile(rf"{INBOX}(?!(?i:readme\.md)$)[^/]+\.(?i:md|txt)")
 
 
@@ -24,10 +29,27 @@ def is_prose(path: str) -> bool:
     )
 
 
+def is_text_name(path: str) -> bool:
+    """Whether a file of this name is read as a note: Markdown or plain text."""
+    return path.lower().endswith((".md", ".markdown", ".txt"))
+
+
 def is_listed(path: str) -> bool:
     """Whether `index.json` lists this path."""
     return path.startswith(NOTES) and path.endswith(".md") and path.count("/") == 1
 
 
-def is_drop_name(path: str) -> bool:
-    return bool(_DROP_NAME.fullmatch(path))
+def is_drop_name(path: str, *, in_vault: bool = False) -> bool:
+    """In a vault, only the names that `drop` and `memory_inbox` give."""
+    return bool(_DROP_NAME.fullmatch(path) and (not in_vault or _STAMPED.fullmatch(path)))
+
+
+def archived_path(path: str) -> str:
+    """Where a note goes when it is forgotten."""
+    return ARCHIVE + path.removeprefix(NOTES) if path.startswith(NOTES) else ARCHIVED_FROM_TOP + path
+
+
+def restored_path(path: str) -> str:
+    """Where the archived note at `path` came from."""
+    inner = path.removeprefix(ARCHIVED_FROM_TOP)
+    return inner if inner != path else NOTES + path.removeprefix(ARCHIVE)

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from dsh_memsync.formats.header import file_lines, one_line, split_lines
+from dsh_memsync.formats.lines import file_lines, one_line, split_lines
 from dsh_memsync.formats.markdown import (
     fence_after,
     has_words,

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Collection, Sequence
 
 from dsh_memsync.errors import NotFoundError, UsageError, name_some
-from dsh_memsync.formats import header
+from dsh_memsync.formats.lines import BOM, bom_of, file_lines, newline_of, one_line, split_lines
 from dsh_memsync.formats.markdown import has_words, heading_level, in_code, is_item, leaves_fence_open
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.places import Kind, Line, Outline, comes_round_again, is_dated
@@ -15,7 +15,7 @@ _LEVEL = 2
 
 
 def name_of(heading: str) -> str:
-    name = header.one_line(heading)
+    name = one_line(heading)
     return name[heading_level(name + " ") :].strip()
 
 
@@ -30,11 +30,11 @@ def heading_levels(lines: list[str]) -> list[int]:
 
 class Sections:
     def __init__(self, text: str) -> None:
-        self._bom, self._newline = header.bom_of(text), header.newline_of(text)
+        self._bom, self._newline = bom_of(text), newline_of(text)
         # What precedes the first heading, then each heading of level 1 or 2 with its lines.
         self._parts: list[list[str]] = [[]]
         self._named: dict[str, list[str]] = {}
-        lines = header.file_lines(text)
+        lines = file_lines(text)
         for line, level in zip(lines, heading_levels(lines), strict=True):
             if 0 < level <= _LEVEL:
                 self._parts.append([])
@@ -102,15 +102,15 @@ def with_new_lines(text: str, addition: str, *, at_end: bool = True, newline: st
     A line that stands under nothing goes `at_end`, or else above the dates, labels and sections, which would
     make it say something else. It gets the line ends of `text`, unless `newline` is given.
     """
-    newline = newline or header.newline_of(text)
-    is_open = text.removeprefix(header.BOM) and not text.endswith(("\n", "\r"))
+    newline = newline or newline_of(text)
+    is_open = text.removeprefix(BOM) and not text.endswith(("\n", "\r"))
     outline = Outline.of(text + newline if is_open else text)
     before = outline.render()
-    given = Outline([line + newline for line in clean_body(addition.removeprefix(header.BOM)).split("\n")])
+    given = Outline([line + newline for line in clean_body(addition.removeprefix(BOM)).split("\n")])
     _add_under(outline.root, given.root.children, newline, at_end=at_end)
     if outline.render() == before:
         return text
-    return header.bom_of(text) + (outline.render() if outline.lines else outline.end + outline.root.render())
+    return bom_of(text) + (outline.render() if outline.lines else outline.end + outline.root.render())
 
 
 def _add_under(holder: Line, lines: Sequence[Line], newline: str, *, at_end: bool = False) -> None:
@@ -206,5 +206,5 @@ def _insert(host: Line, new: Sequence[Line], newline: str) -> None:
 def _indent_like(line: Line, sibling: Line) -> None:
     old, new = (one.text[: len(one.text) - len(one.text.lstrip(" \t"))] for one in (line, sibling))
     for one in (line, *line.below()):
-        one.text = "".join(new + part.removeprefix(old) for part in header.split_lines(one.text))
+        one.text = "".join(new + part.removeprefix(old) for part in split_lines(one.text))
     line.indent = sibling.indent

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from dsh_memsync.formats import header
+from dsh_memsync.formats.lines import newline_of, one_line
 from dsh_memsync.formats.markdown import is_item, without_bullet
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.paths import TOPICS
@@ -25,21 +26,20 @@ def topic_name(typed: str) -> str:
 
 def new_topic(name: str, description: str, kind: str, now: datetime) -> str:
     values = {
-        "name": header.one_line(name),
-        "description": header.one_line(description),
+        "name": one_line(name),
+        "description": one_line(description),
         "type": kind.casefold() if kind.casefold() in TYPES else "note",
-        "updated": now.date().isoformat(),
     }
-    return with_keys(header.parse(""), values).render()
+    return dated(with_keys(header.parse(""), values), now).render()
 
 
 def description_from(body: str) -> str:
-    return header.one_line(body.strip().partition("\n")[0].lstrip("-#* "))[:80]
+    return one_line(body.strip().partition("\n")[0].lstrip("-#* "))[:80]
 
 
 def with_keys(topic: header.Document, keys: Mapping[str, str]) -> header.Document:
     for key, value in keys.items():
-        topic = topic.with_value(key, value, quoted=bool(re.search(r"""[:#]|^["']""", value)))
+        topic = topic.with_value(key, value)
     return topic
 
 
@@ -51,7 +51,7 @@ def with_type(topic: header.Document, kind: str) -> header.Document:
 def add_facts(topic: str, text: str, now: datetime) -> str:
     """Adds each line of `text` that the topic does not have in that place yet."""
     document = header.parse(topic)
-    body = with_facts(document.body, text, header.newline_of(topic))
+    body = with_facts(document.body, text, newline_of(topic))
     return topic if body == document.body else dated(replace(document, body=body), now).render()
 
 
@@ -82,4 +82,4 @@ def _as_facts(text: str) -> str:
 
 def dated(topic: header.Document, now: datetime) -> header.Document:
     """`topic` with today as `updated`, if it has a header."""
-    return topic.with_value("updated", now.date().isoformat()) if topic.has_header else topic
+    return topic.with_date("updated", now.date().isoformat()) if topic.has_header else topic

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dsh_memsync.formats.conflicts import arms_of
-from dsh_memsync.formats.header import split_lines
+from dsh_memsync.formats.lines import split_lines
 from dsh_memsync.formats.places import Line, Outline, Place
 
 # Comparing every line with every other is quadratic, so it is done only up to this many pairs.

@@ -1,22 +1,21 @@
-"""Merges files that both sides changed, created, deleted, moved or archived, with their headers."""
+"""Merges files that both sides changed, created, deleted, moved or archived."""
 
 import functools
 import hashlib
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from dsh_memsync.formats import header
 from dsh_memsync.formats.conflicts import marker_of
-from dsh_memsync.formats.dates import parse_date
-from dsh_memsync.formats.encoding import decode
-from dsh_memsync.formats.header import Field
+from dsh_memsync.formats.encoding import decode, encode_like
+from dsh_memsync.formats.lines import BOM, bom_of, newline_of, split_lines
 from dsh_memsync.formats.notebook import parse_line
 from dsh_memsync.formats.paths import ARCHIVE, NOTEBOOK, NOTES, is_prose
+from dsh_memsync.merge.headers import merge_fields
 from dsh_memsync.merge.lines import Sides, merge_lines, merge_without_blocks, two_versions
 
-_SETS = ("tags", "related")
 Files = Mapping[str, bytes]
 _Located = tuple[str, bytes]
 _BESIDE = re.compile(r".*\.conflict-[0-9a-f]{8}(?:\.[^./]*)?", re.DOTALL)
@@ -92,7 +91,8 @@ def _merge_file(
     old_text, our_text, their_text = None if old is None else decode(old), decode(mine), decode(other)
     if our_text is None or their_text is None or not is_prose(path):
         return {path: other, beside(path, mine): mine}
-    return {path: merge_text(path, old_text, our_text, their_text, lambda: sides(theirs[0])).encode()}
+    merged = merge_text(path, old_text, our_text, their_text, lambda: sides(theirs[0]))
+    return {path: encode_like(mine if old and other[:2] == old[:2] else other, merged)}
 
 
 def beside(path: str, data: bytes) -> str:
@@ -136,17 +136,19 @@ def _in_any_spelling(merge: Callable[[str, str, str], str], base: str | None, ou
 
 
 def _spelling(text: str) -> tuple[str, str]:
-    return header.bom_of(text), header.newline_of(text)
+    return bom_of(text), newline_of(text)
 
 
 def _plain(text: str) -> str:
-    text = re.sub("\r\n?", "\n", text.removeprefix(header.BOM))
+    text = re.sub("\r\n?", "\n", text.removeprefix(BOM))
     return text if text.endswith("\n") or not text else text + "\n"
 
 
 def _merge_documents(base: str, ours: str, theirs: str, sides: Callable[[], Sides]) -> str:
     before, mine, other = (header.parse(text) for text in (base, ours, theirs))
-    fields, disputed = _merge_fields(before.fields, mine.fields, other.fields)
+    if len({one.is_toml for one in (before, mine, other) if one.has_header}) > 1:
+        before, mine, other = (one.as_body() if one.is_toml else one for one in (before, mine, other))
+    fields, disputed = merge_fields(before.fields, mine.fields, other.fields)
     body = merge_lines(before.body, mine.body, other.body, sides)
     if disputed:
         blocks = "".join(_header_block(our.raw, their.raw, sides) for our, their in disputed)
@@ -158,73 +160,16 @@ def _merge_documents(base: str, ours: str, theirs: str, sides: Callable[[], Side
 
 
 def _header_block(ours: str, theirs: str, sides: Callable[[], Sides]) -> str:
-    has_stray_marker = any(map(marker_of, header.split_lines(ours + theirs)))
+    has_stray_marker = any(map(marker_of, split_lines(ours + theirs)))
     return ours if has_stray_marker else two_versions(ours, theirs, sides())
-
-
-def _merge_fields(
-    base: Sequence[Field], ours: Sequence[Field], theirs: Sequence[Field]
-) -> tuple[list[Field], list[tuple[Field, Field]]]:
-    """The merged fields, and ours and theirs for each key where the remote's value displaced ours."""
-    before, mine, other = (_by_key(fields) for fields in (base, ours, theirs))
-    merged, disputed = [], []
-    for key in other | mine:
-        old, our, their = before.get(key), mine.get(key), other.get(key)
-        if old in (our, their) or our == their:
-            field = their if our == old else our
-        elif our is None or their is None:
-            field = our or their
-        elif (field := _reconcile(old, our, their)) is None:
-            field = their
-            disputed.append((our, their))
-        if field:
-            merged.append(field)
-    return merged, disputed
-
-
-def _by_key(fields: Sequence[Field]) -> dict[tuple[str, int], Field]:
-    repeats: Counter[str] = Counter()
-    numbered = {}
-    for field in fields:
-        repeats[field.key] += 1
-        numbered[field.key, repeats[field.key]] = field
-    return numbered
-
-
-def _reconcile(base: Field | None, ours: Field, theirs: Field) -> Field | None:
-    """One field for a key that both sides changed, or None when only a person can choose."""
-    below = [line.strip() for field in (ours, theirs) for line in header.split_lines(field.raw)[1:]]
-    if ours.key in _SETS and all(line[:1] in ("-", "") for line in below):
-        return _merge_set(base.items if base else (), ours, theirs)
-    if any(below) or not ours.key:
-        return None
-    dates = parse_date(ours.value), parse_date(theirs.value)
-    if dates[0] and dates[1] and (ours.key == "updated" or dates[0] == dates[1]):
-        return ours if dates[0] > dates[1] else theirs
-    if ours.value == theirs.value or (base and ours.value == base.value):
-        return theirs
-    return ours if base and theirs.value == base.value else None
-
-
-def _merge_set(base: tuple[str, ...], ours: Field, theirs: Field) -> Field:
-    removed = set(base) - (set(ours.items) & set(theirs.items))
-    items = tuple(item for item in dict.fromkeys((*theirs.items, *ours.items)) if item not in removed)
-    for field in (theirs, ours):
-        if field.items == items:
-            return field
-    listed = ", ".join(header.quote(item) if set(item) & set(",，、;；[]\"'") else item for item in items)
-    is_yaml_list = "[" in theirs.raw or "[" in listed or "\n" in theirs.raw.strip()
-    return Field(theirs.key, f"{theirs.key}: [{listed}]\n" if is_yaml_list else f"{theirs.key}: {listed}\n")
 
 
 def _merge_notebook_lines(base: str, ours: str, theirs: str) -> str:
     """Keeps each timed line once, in the order of time. Lines typed without one merge as in any text."""
-    before, mine, other = (
-        Counter(map(parse_line, header.split_lines(text))) for text in (base, ours, theirs)
-    )
+    before, mine, other = (Counter(map(parse_line, split_lines(text))) for text in (base, ours, theirs))
     room = (mine & other & before) + ((mine - before) | (other - before))
     timed, order = [], ("", False)
-    for text in header.split_lines(merge_without_blocks(base, ours, theirs)):
+    for text in split_lines(merge_without_blocks(base, ours, theirs)):
         line = parse_line(text)
         room[line] -= 1
         if not line.time or room[line] >= 0:

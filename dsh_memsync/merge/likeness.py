@@ -9,6 +9,7 @@ from typing import TypeVar
 from dsh_memsync.formats import header
 from dsh_memsync.formats.conflicts import marker_of
 from dsh_memsync.formats.encoding import salvage_text
+from dsh_memsync.formats.lines import split_lines
 from dsh_memsync.formats.places import Kind, Outline
 from dsh_memsync.formats.words import pieces
 
@@ -57,7 +58,7 @@ def _facts(data: bytes) -> Iterator[tuple[tuple[str, str], bool]]:
     yield from (((_IN_HEADER, _plain(field.raw)), False) for field in document.fields)
     for line in Outline.of(document.body).lines:
         is_place = line.kind is not Kind.ITEM and any(child.holder is line for child in line.children)
-        said = (_plain(part) for part in header.split_lines(line.text) if not marker_of(part))
+        said = (_plain(part) for part in split_lines(line.text) if not marker_of(part))
         yield from ((("\n".join(line.place), part), is_place) for part in said if part)
 
 

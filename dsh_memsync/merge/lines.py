@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dsh_memsync.formats.conflicts import Arm, arms_of, marker_of, render, split_units
-from dsh_memsync.formats.header import split_lines
+from dsh_memsync.formats.lines import split_lines
 from dsh_memsync.formats.markdown import fence_after, has_words, is_item
 from dsh_memsync.formats.places import Kind, Line, Outline
 from dsh_memsync.merge.align import revision

@@ -9,7 +9,7 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
@@ -289,6 +289,25 @@ class History:
             out = self._git.run("log", *options, *walk, "--", *named).out
             changes = [_parse_change(*found) for found in _RAW_CHANGE.findall(out)]
         return {(change.path, change.new.oid) for change in changes if change.new and change.path in paths}
+
+    def times_of(self, tip: str, versions: Mapping[str, str]) -> dict[str, int]:
+        """For each path with a blob's id, the author's time of the newest commit that gave it that blob."""
+        options = ("-z", "--format=%x01%at", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature")
+        named = versions if can_name(versions) else ()
+        times: dict[str, int] = {}
+        # With a count git can stop early, but some files' versions may use it up.
+        for most in (len(named), -1) if named else (-1,):
+            if len(times) == len(versions):
+                break
+            walk = ("--root", "-c", "--full-history", "--date-order", f"--max-count={most}", tip)
+            for record in (b"\0" + self._git.run("log", *options, *walk, "--", *named).out).split(b"\0\1")[
+                1:
+            ]:
+                moment, _, raw = record.partition(b"\0")
+                for change in (_parse_change(*found) for found in _RAW_CHANGE.findall(raw + b"\0")):
+                    if change.new and change.new.oid == versions.get(change.path) and moment.isdigit():
+                        times.setdefault(change.path, int(moment))
+        return times
 
     def earlier_tips(self, ref: str) -> list[str]:
         """Where `ref` is and has been, as far as its log goes back. The newest is first."""

@@ -139,8 +139,9 @@ def _move_in(folder: Folder, reporter: Reporter) -> None:
     os.rename(ready, folder.root / ".git")
     shutil.rmtree(folder.state / "new-repository", ignore_errors=True)
     for name in (NOTES, INBOX):  # for people to save into
-        with contextlib.suppress(FileExistsError):
-            (folder.root / name).mkdir()
+        # Beside a vault's `Inbox/` it would be the same folder on Windows and macOS.
+        if name[:-1] not in map(str.lower, os.listdir(folder.root)):
+            (folder.root / name).mkdir(exist_ok=True)
 
 
 def _read(file: Path) -> str:

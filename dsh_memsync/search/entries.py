@@ -1,42 +1,37 @@
 """What a file adds to the search index, and the id by which the tools name it."""
 
-import enum
 import functools
 import hashlib
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from dsh_memsync.config import Config
 from dsh_memsync.formats import header, notebook, notes
-from dsh_memsync.formats.dates import format_date, normal_date
-from dsh_memsync.formats.encoding import decode
+from dsh_memsync.formats.budget import visible
+from dsh_memsync.formats.dates import format_date
+from dsh_memsync.formats.encoding import START_BYTES, decode, text_of
+from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.names import printable, stem_of
-from dsh_memsync.formats.paths import ARCHIVE, INBOX, NOTEBOOK, NOTES, TOPICS, is_drop_name
+from dsh_memsync.formats.paths import INBOX, NOTEBOOK, NOTES, TOPICS, is_text_name
 from dsh_memsync.search.language import terms
+from dsh_memsync.search.searched import Kind, Searched, kind_by_name
 from dsh_memsync.store import inbox
-from dsh_memsync.store.folder import Folder, is_settled, version_in
-from dsh_memsync.store.layout import is_never
+from dsh_memsync.store.folder import is_settled, version_in
 
-FOLDERS = (NOTES, TOPICS, INBOX)
 # A subfolder of notes/ with one of these names keeps `notes/` in its ids.
-_OTHER_IDS = (*FOLDERS, "notebook/")
+_OTHER_IDS = (NOTES, TOPICS, INBOX, "notebook/")
+STAMP = re.compile(r".*?\d{8}-\d{6}-")
+"""What stands before the slug in the name of a note or a drop."""
 # No tool writes more. A log that is saved among the notes must not hold every search up.
 _MOST_CHARACTERS = notes.MAX_TEXT_BYTES
 _MOST_BYTES_AHEAD = 2_000_000
 STAGED = "staged"
 """In place of a version, for a file that was read before it came to its path."""
-
-
-class Kind(enum.StrEnum):
-    NOTE = "note"
-    ARCHIVED = "archived"
-    """Can be read and restored, and is never found by a search."""
-    TOPIC = "topic"
-    DROP = "drop"
-    LINE = "notebook"
 
 
 @dataclass(frozen=True)
@@ -52,53 +47,58 @@ class Entry:
     size: int
 
 
-def kind_of(path: str) -> Kind | None:
-    if path == NOTEBOOK:
-        return Kind.LINE
-    if is_never(path):
-        return None
-    if is_drop_name(path):
-        return Kind.DROP
-    if not path.lower().endswith(".md"):
-        return None
-    if path.startswith(NOTES):
-        return Kind.ARCHIVED if path.startswith(ARCHIVE) else Kind.NOTE
-    return Kind.TOPIC if path.startswith(TOPICS) else None
-
-
 def id_of(path: str) -> str:
-    name = header.one_line(printable(path)).removesuffix(".md")
+    """A file at the top of the folder keeps its `.md`, which tells it from the note of that name."""
+    name = one_line(printable(path))
+    name = name.removesuffix(".md") if "/" in name else name
     inner = name.removeprefix(NOTES)
     return name if inner.startswith(_OTHER_IDS) else inner
 
 
 def paths_for(entry_id: str) -> list[str]:
     """Where the entry with that id would be."""
-    name = entry_id.removesuffix(".md")
-    return [f"{name}.md", f"{NOTES}{name}.md"]
+    name = entry_id if is_text_name(entry_id) else f"{entry_id}.md"
+    return [name, NOTES + name]
 
 
-def _read_entries(path: str, data: bytes, modified: str) -> list[tuple[Entry, str]]:
-    """Each entry with its body. `modified` stands in for the dates that a file does not give."""
-    kind, text = kind_of(path), decode(data)
-    if kind is None or text is None or (kind is Kind.DROP and not inbox.is_drop(path, data)):
-        return []
-    if kind is Kind.LINE:
-        lines = notebook.parse(text)
-        return [(_line_entry(name, lines[at]), lines[at].content) for at, name in line_ids(lines).items()]
-    document = header.parse(text)
-    title, tags, body = notes.title_of(path, document), document.items("tags"), body_of(document)
-    if kind is Kind.TOPIC or (kind is Kind.DROP and document.value("topic")):
-        title = document.value("name") or title
-        tags = tuple(dict.fromkeys((*document.items("type"), *tags)))
-    created, updated = normal_date(document.value("created")), normal_date(document.value("updated"))
-    dates = (created or updated or modified, updated or created or modified)
-    title = header.one_line(title)[: notes.MAX_TITLE] or printable(stem_of(path))
-    return [(Entry(id_of(path), kind, path, title, tags, *dates, len(data)), body)]
+def searched_part(config: Config, path: str, text: str) -> header.Document:
+    """Only Markdown and plain text have a header, and core memory has lines that are never shown."""
+    if path == config.memory_file:
+        return header.parse(visible(config, path, text)).as_body()
+    return header.parse(text) if is_text_name(path) else header.parse(text).as_body()
 
 
 def body_of(document: header.Document) -> str:
     return f"{document.value('description')}\n{document.body[:_MOST_CHARACTERS]}"
+
+
+def _found_in(config: Config, path: str, kind: Kind, data: bytes, modified: float) -> list["Found"]:
+    """`modified` stands in for the dates that a file does not give, until history has one."""
+    text = decode(data)
+    if text is None or (kind is Kind.DROP and not inbox.is_drop(path, data)):
+        return []
+    if kind is Kind.LINE:
+        lines = notebook.parse(text)
+        return [
+            Found(_line_entry(name, lines[at]), lines[at].content) for at, name in line_ids(lines).items()
+        ]
+    return [_note(config, path, kind, text, len(data), modified)]
+
+
+def _note(config: Config, path: str, kind: Kind, text: str, size: int, modified: float) -> "Found":
+    document = searched_part(config, path, text)
+    title, tags = printable(path.rpartition("/")[2]), tuple[str, ...]()
+    if is_text_name(path):
+        title, tags = notes.title_of(path, document), notes.tags_of(document)
+    if kind is Kind.TOPIC or (kind is Kind.DROP and document.value("topic")):
+        title = document.value("name") or title
+        tags = tuple(dict.fromkeys((*document.items("type"), *tags)))
+    title = one_line(title)[: notes.MAX_TITLE] or printable(stem_of(path))
+    created, updated = notes.dates_of(document)
+    either = created or updated or format_date(datetime.fromtimestamp(modified, UTC))
+    entry = Entry(id_of(path), kind, path, title, tags, created or either, updated or either, size)
+    body = "\n".join([body_of(document), *notes.header_values(document)])
+    return Found(entry, body, notes.aliases_of(document), is_dated=bool(created or updated))
 
 
 def line_ids(lines: Mapping[int, notebook.Line], *, in_full: bool = False) -> dict[int, str]:
@@ -128,19 +128,32 @@ def _line_entry(name: str, line: notebook.Line) -> Entry:
 
 
 class Found:
-    def __init__(self, entry: Entry, body: str) -> None:
+    def __init__(
+        self, entry: Entry, body: str, aliases: Sequence[str] = (), *, is_dated: bool = True
+    ) -> None:
         self.entry = entry
+        self.aliases = aliases
+        self.is_dated = is_dated
         self._body = body
-        self.digest = hashlib.sha256(f"{[*vars(entry).values()]}{body}".encode()).digest()
+        self.digest = hashlib.sha256(f"{[*vars(entry).values()]}{aliases}{body}".encode()).digest()
 
     @functools.cached_property
     def texts(self) -> tuple[str, ...]:
-        """The terms of its title, tags and body. Most entries of a changed notebook never need them."""
+        """The terms of its names, of its tags and folders, and of its body.
+
+        Most entries of a changed notebook never need them.
+        """
         entry = self.entry
         if entry.kind is Kind.ARCHIVED:
             return ()
-        fields = ("" if entry.kind is Kind.LINE else entry.title, " ".join(entry.tags), self._body)
-        return tuple(" ".join(terms(field)) for field in fields)
+        names, tags = list[str](), terms(" ".join(entry.tags))
+        if entry.kind is not Kind.LINE:
+            *folders, file = printable(entry.path).split("/")
+            names = terms(entry.title)
+            others = terms(" ".join([STAMP.sub("", stem_of(file) or file, count=1), *self.aliases]))
+            names += [term for term in others if term not in names]
+            tags += terms(" ".join(folders[entry.path.startswith(_OTHER_IDS) :]))
+        return " ".join(names), " ".join(tags), " ".join(terms(self._body))
 
 
 @dataclass(frozen=True)
@@ -148,32 +161,46 @@ class Reading:
     version: str | None
     """None when the file is gone, and empty when it must be read again next time."""
     found: Sequence[Found] = ()
+    is_outside: bool = False
+    """Whether it would be searched if the repository tracked it."""
+
+    @property
+    def needs_history(self) -> bool:
+        return self.is_outside or not all(one.is_dated for one in self.found)
 
 
-def read_file(folder: Folder, path: str) -> Reading:
+def read_file(searched: Searched, path: str) -> Reading:
     """The file's entries. One that cannot be read counts as gone, and `status` names it."""
-    now = time.time()
+    folder, now = searched.folder, time.time()
     try:
         file = os.lstat(f"{folder.root}/{path}")
-        data = b"" if inbox.is_transcript_in(folder, path) else folder.read_bytes(path)
+        version = version_in(file) if is_settled(file, now) else ""
+        if not (kind := searched.kind_of(path)):
+            return Reading(version, is_outside=searched.awaits_commit(path))
+        if inbox.is_transcript_in(folder, path):
+            return Reading(version)
+        if not is_text_name(path):
+            start = folder.read(path, START_BYTES)
+            if not (start and start.size <= folder.config.max_file_bytes and text_of(start.data)):
+                return Reading(version)
+        data = folder.read_bytes(path)
     except OSError:
         return Reading(None)
-    version = version_in(file) if is_settled(file, now) else ""
-    return Reading(version, _found_in(path, data or b"", file.st_mtime))
+    return Reading(
+        version, _found_in(folder.config, path, kind, data, file.st_mtime) if data is not None else ()
+    )
 
 
-def read_staged(path: str, place: str) -> Reading:
-    """What `path` will hold once the file at `place` is moved there. It must be read again then."""
+def read_staged(config: Config, path: str, place: str) -> Reading:
+    """What the note or topic `path` will hold once the file at `place` is moved there. Read it again then."""
     try:
         with open(place, "rb", buffering=0) as file:
-            return Reading(STAGED, _found_in(path, file.readall(), os.fstat(file.fileno()).st_mtime))
+            data, modified = file.readall(), os.fstat(file.fileno()).st_mtime
     except OSError:
         return Reading(None)
-
-
-def _found_in(path: str, data: bytes, modified: float) -> list[Found]:
-    date = format_date(datetime.fromtimestamp(modified, UTC))
-    return [Found(*pair) for pair in _read_entries(path, data, date)]
+    return Reading(
+        STAGED, _found_in(config, path, kind, data, modified) if (kind := kind_by_name(path)) else ()
+    )
 
 
 def read_ahead(
@@ -193,11 +220,11 @@ def read_ahead(
     return ready
 
 
-def read_now(folder: Folder, path: str, earlier: Reading | None) -> Reading:
+def read_now(searched: Searched, path: str, earlier: Reading | None) -> Reading:
     """Reads the file, unless `earlier` is still true of it."""
     try:
-        if earlier and earlier.version == version_in(os.lstat(f"{folder.root}/{path}")):
+        if earlier and earlier.version == version_in(os.lstat(f"{searched.folder.root}/{path}")):
             return earlier
     except OSError:
         return Reading(None)
-    return read_file(folder, path)
+    return read_file(searched, path)

@@ -5,18 +5,19 @@ import functools
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from dsh_memsync.errors import MemsyncError
 from dsh_memsync.failures import SearchIndexWriteError
-from dsh_memsync.formats.paths import INBOX, NOTEBOOK
-from dsh_memsync.search.entries import FOLDERS, Reading, kind_of, read_ahead, read_file, read_now, read_staged
+from dsh_memsync.search.entries import Reading, read_ahead, read_file, read_now, read_staged
+from dsh_memsync.search.searched import Searched, is_rule, is_watched, kind_by_name
 from dsh_memsync.search.tables import FILE_NAME, Tables
 from dsh_memsync.store.changes import changes_since, follow
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.presence import is_gone, make_state
-from dsh_memsync.store.records import is_damage
+from dsh_memsync.store.records import Record, is_damage
 
 T = TypeVar("T")
 
@@ -63,8 +64,10 @@ class Index:
 
         Any look at the folder reads each again, or drops it if it has not come. Raises sqlite3.Error.
         """
-        paths = sorted(filter(kind_of, staged))
-        read = functools.partial(read_ahead, lambda path: read_staged(path, staged[path]))
+        paths = sorted(filter(kind_by_name, staged))
+        read = functools.partial(
+            read_ahead, lambda path: read_staged(self._folder.config, path, staged[path])
+        )
         with self._lock, ThreadPoolExecutor(1) as reader:
             tables, ready = self._open(), read(paths[:_BATCH])
             for start in range(_BATCH, len(paths) + _BATCH, _BATCH):
@@ -76,6 +79,10 @@ class Index:
                             tables.store(path, reading)
                     ahead = reader.submit(read, paths[start : start + _BATCH])
                 ready = ahead.result()
+
+    def use(self, folder: Folder) -> None:
+        """Takes up other settings for the same folder."""
+        self._folder = folder
 
     def doubt(self) -> None:
         """Makes the next answer look at every file: some writes give no event."""
@@ -111,7 +118,10 @@ class Index:
         if changes.paths is None:
             self._scanned_at = time.monotonic()
         changed = None if changes.paths is None else changes.paths | self._unread | tables.staged()
-        self._unread = self._refresh(tables, self._outdated(tables, changed))
+        searched = Searched(self._folder)
+        paths = {*_outdated(tables, searched, changed), *_newly_committed(tables, searched)}
+        self._unread = self._refresh(tables, searched, sorted(paths))
+        _date_from_history(tables, searched)
         self._mark = changes.mark
         with tables.transaction(writes=False):
             return question(tables)
@@ -123,6 +133,7 @@ class Index:
             exists = self._folder.root.is_dir() and not is_gone(self._folder)
             if exists:
                 make_state(self._folder)
+                self._remove_other_layouts()
             self._tables = Tables(self._file if exists else ":memory:")
             self._inode = self._inode_now()
         return self._tables
@@ -132,25 +143,16 @@ class Index:
             return self._file.stat().st_ino
         return None
 
-    def _outdated(self, tables: Tables, changed: Set[str] | None) -> list[str]:
-        """The files to read again, among `changed` or else among all."""
-        if changed is None:
-            known = tables.versions()
-            changed = {path for path, version in self._versions() if known.pop(path, None) != version}
-            return sorted(filter(kind_of, changed | known.keys()))
-        # Another process may have taken them in already.
-        now = {path: version_of(self._folder.root / path) for path in filter(kind_of, changed)}
-        return sorted(path for path in now if now[path] != tables.version(path))
+    def _remove_other_layouts(self) -> None:
+        """An earlier release's index holds text that may have been deleted since."""
+        for file in () if self._file.exists() else self._folder.state.glob(f"{Record.SEARCH_INDEX.pattern}*"):
+            if not file.name.startswith(FILE_NAME):
+                with contextlib.suppress(OSError):
+                    file.unlink()
 
-    def _versions(self) -> Iterator[tuple[str, str]]:
-        for top in ("", *FOLDERS):
-            for path, entry in self._folder.files_in(top[:-1], deep=top not in ("", INBOX)):
-                if (top or path == NOTEBOOK) and (version := version_of(entry)):
-                    yield path, version
-
-    def _refresh(self, tables: Tables, paths: list[str]) -> set[str]:
+    def _refresh(self, tables: Tables, searched: Searched, paths: list[str]) -> set[str]:
         """Returns the files that are there and could not be read, as while an editor on Windows has one."""
-        unread, read = set(), functools.partial(read_file, self._folder)
+        unread, read = set(), functools.partial(read_file, searched)
         staged = tables.staged() if len(paths) > _BATCH else ()
         ahead: Future[dict[str, Reading]] | None = None
         with ThreadPoolExecutor(1) as reader:
@@ -160,10 +162,50 @@ class Index:
                 # Files are checked inside the transaction, or a slower process could store old text last.
                 with tables.transaction(writes=True):
                     for path in paths[start : start + _BATCH]:
-                        tables.store(path, reading := read_now(self._folder, path, ready.get(path)))
+                        tables.store(path, reading := read_now(searched, path, ready.get(path)))
                         if reading.version is None and self._folder.exists(path):
                             unread.add(path)
                     # SQLite does most of its work as the transaction ends, and lets Python run meanwhile.
                     if following := paths[start + _BATCH : start + 2 * _BATCH]:
                         ahead = reader.submit(read_ahead, read, following, staged)
         return unread
+
+
+def _outdated(tables: Tables, searched: Searched, changed: Set[str] | None) -> Collection[str]:
+    """The files to read again, among `changed` or else among all."""
+    if changed is not None and not any(map(is_rule, changed)):
+        # Another process may have taken them in already.
+        now = {path: version_of(searched.folder.root / path) for path in filter(is_watched, changed)}
+        return [path for path in now if now[path] != tables.version(path)]
+    known, settings = tables.versions(), searched.settings()
+    differing = {path for path, version in searched.versions() if known.pop(path, None) != version}
+    paths = {*filter(is_watched, differing), *known}
+    if settings != tables.fact("settings") or any(map(is_rule, paths)):
+        with tables.transaction(writes=True):
+            tables.doubt(others := [path for path in tables.versions() if not kind_by_name(path)])
+            tables.set_fact("settings", settings)
+        paths.update(others)
+    return paths
+
+
+def _newly_committed(tables: Tables, searched: Searched) -> Collection[str]:
+    """The files that were waiting for a commit, and have had one."""
+    # Search goes on without history, and `status` says what is wrong with git.
+    with contextlib.suppress(MemsyncError, OSError):
+        if tables.has_waiting() and (earlier := tables.fact("head")) != searched.head:
+            paths = searched.committed_since(earlier, tables.waiting())
+            with tables.transaction(writes=True):
+                tables.doubt(paths)
+                tables.set_fact("head", searched.head)
+            return paths
+    return ()
+
+
+def _date_from_history(tables: Tables, searched: Searched) -> None:
+    """A file's own time differs from device to device, so it stands only until the file is committed."""
+    with contextlib.suppress(MemsyncError, OSError):
+        if asked := tables.to_ask_about():
+            dates = searched.dates(asked)
+            with tables.transaction(writes=True):
+                tables.take_dates(asked, dates)
+                tables.set_fact("head", searched.head)

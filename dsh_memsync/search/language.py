@@ -7,6 +7,7 @@ import threading
 from typing import Any
 
 from dsh_memsync.formats.words import pieces
+from dsh_memsync.spelling import unaccented
 
 _FORMS = """
     become became; begin began begun; break broke broken; bring brought; build built; buy bought;
@@ -92,10 +93,10 @@ class _Stems(dict[str, str]):
     def __missing__(self, word: str) -> str:
         if len(word) > _LONGEST_WORD:
             return self[word[:_LONGEST_WORD]]
-        found = word
-        if word.isascii() and word.isalpha():
+        found = unaccented(word)
+        if found.isascii() and found.isalpha():
             with _stemmer_lock:  # the stemmer keeps its word in itself
-                found = _stemmer().stemWord(_BASE_FORMS.get(word, word))
+                found = _stemmer().stemWord(_BASE_FORMS.get(found, found))
         if len(self) >= _MOST_STEMS:
             self.clear()
         self[word] = found

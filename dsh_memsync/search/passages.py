@@ -4,7 +4,8 @@ import itertools
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from dsh_memsync.formats.header import one_line
+from dsh_memsync.formats.lines import one_line
+from dsh_memsync.spelling import unaccented
 
 PASSAGE_TERMS = 60
 Fields = tuple[list[str], list[str], list[str]]
@@ -49,7 +50,7 @@ def snippet(body: str, terms: Sequence[str]) -> str:
     """One line, with an ellipsis where it is cut. Give the most telling terms first."""
     start = 0
     if len(body) > _WIDTH:
-        lowered = body.replace("İ", "I").lower()  # the one letter that lower() makes two of
+        lowered = unaccented(body).lower()
         found = itertools.islice(filter(None, (list(_places(lowered, term)) for term in terms)), _MOST_TERMS)
         places = sorted(itertools.chain.from_iterable(found))
         at = _densest(places, {term: len(term) for _, term in places}, _WIDTH - _LEAD)[0]

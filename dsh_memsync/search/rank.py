@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dsh_memsync.formats.words import is_cjk
-from dsh_memsync.search.entries import Entry, Kind
+from dsh_memsync.search.entries import Entry
 from dsh_memsync.search.language import ENGLISH, query_terms, terms
+from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
 
 _MOST_TERMS = 24

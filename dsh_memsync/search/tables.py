@@ -5,29 +5,34 @@ import itertools
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dsh_memsync.search.entries import STAGED, Entry, Found, Kind, Reading
+from dsh_memsync.search.entries import STAGED, Entry, Found, Reading
 from dsh_memsync.search.passages import Fields
-from dsh_memsync.spelling import fold
+from dsh_memsync.search.searched import Kind
+from dsh_memsync.spelling import fold, fold_for_search
 
 # Raise the number when the tables, the terms or the reading of a file change.
-FILE_NAME = "search-2.sqlite"
+FILE_NAME = "search-3.sqlite"
+# A file's `history`: git is yet to be asked about it, or had no commit of it when asked.
+_TO_ASK, _WAITING = 1, 2
 
 _TABLES = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     PRAGMA temp_store = MEMORY;
     PRAGMA journal_size_limit = 4000000;
-    CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, version TEXT) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, version TEXT, history INTEGER) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS unsettled ON files (history) WHERE history > 0;
+    CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS staged ON files (path) WHERE version = '{STAGED}';
     CREATE TABLE IF NOT EXISTS entries (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
-        digest BLOB, folded_id TEXT, folded_title TEXT);
+        digest BLOB, folded_id TEXT, folded_title TEXT, folded_aliases TEXT);
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
     CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
     CREATE INDEX IF NOT EXISTS ages ON entries (kind, created);
@@ -38,6 +43,7 @@ _TABLES = f"""
 """
 _COLUMNS = "id, kind, path, title, tags, created, updated, size"
 _LAST_NUMBER = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'entries'"
+_UNSETTLED = "FROM files INDEXED BY unsettled WHERE history > 0 AND history = ?"
 _WEIGHTS = "3, 2, 1"  # title, tags, body
 _MOST_ROWS_WAITING, _MOST_CHARACTERS_WAITING = 1000, 2_000_000
 # FTS5 writes a segment for each `hashsize` bytes, and rewrites each `automerge` segments as one. Its defaults
@@ -103,6 +109,38 @@ class Tables:
         rows = self._sql(f"SELECT path FROM files INDEXED BY staged WHERE version = '{STAGED}'")
         return {os.fsdecode(path) for (path,) in rows}
 
+    def fact(self, name: str) -> str:
+        """What the index was last brought in step with: the `settings`, or the branch's `head`."""
+        return str(self._one("SELECT ifnull((SELECT value FROM facts WHERE name = ?), '')", name))
+
+    def set_fact(self, name: str, value: str) -> None:
+        self._sql("REPLACE INTO facts VALUES (?, ?)", (name, value))
+
+    def doubt(self, paths: Iterable[str]) -> None:
+        """Has these files read again."""
+        keys = ((os.fsencode(path),) for path in paths)
+        self._database.executemany("UPDATE files SET version = '' WHERE path = ?", keys)
+
+    def has_waiting(self) -> bool:
+        return bool(self._one(f"SELECT EXISTS (SELECT 1 {_UNSETTLED})", _WAITING))
+
+    def waiting(self) -> set[str]:
+        """The files that a commit would give a date, or make searchable."""
+        return {os.fsdecode(path) for (path,) in self._sql(f"SELECT path {_UNSETTLED}", (_WAITING,))}
+
+    def to_ask_about(self) -> dict[str, str]:
+        """The files that have been read and need history, each with its version."""
+        rows = self._sql(f"SELECT path, version {_UNSETTLED}", (_TO_ASK,))
+        return {os.fsdecode(path): version for path, version in rows}
+
+    def take_dates(self, asked: Mapping[str, str], dates: Mapping[str, str]) -> None:
+        """`asked` is from `to_ask_about`. A file that has been read again since is passed over."""
+        for path, version in asked.items():
+            key, state = os.fsencode(path), 0 if path in dates else _WAITING
+            change = "UPDATE files SET history = ? WHERE path = ? AND version = ? AND history = ?"
+            if self._sql(change, (state, key, version, _TO_ASK)).rowcount and path in dates:
+                self._sql("UPDATE entries SET created = ?1, updated = ?1 WHERE path = ?2", (dates[path], key))
+
     def version(self, path: str) -> str | None:
         row = self._sql("SELECT version FROM files WHERE path = ?", (os.fsencode(path),)).fetchone()
         return row[0] if row else None
@@ -120,13 +158,15 @@ class Tables:
         if version is None:
             self._sql("DELETE FROM files WHERE path = ?", (key,))
         else:
-            self._rows["files"].append((key, version))
+            self._rows["files"].append((key, version, _TO_ASK * reading.needs_history))
 
     def _add(self, found: Found) -> None:
         entry = found.entry
         number = self._last_number = 1 + (self._last_number or self._one(_LAST_NUMBER))
         row = vars(entry) | {"path": os.fsencode(entry.path), "tags": json.dumps(entry.tags)}
-        self._rows["entries"].append((number, *row.values(), found.digest, fold(entry.id), fold(entry.title)))
+        aliases = "".join(f"\n{alias}\n" for alias in found.aliases)
+        folded = map(fold_for_search, (entry.id, entry.title, aliases))
+        self._rows["entries"].append((number, *row.values(), found.digest, *folded))
         self._rows["tags"] += [(number, _tag_key(tag)) for tag in entry.tags]
         if found.texts:
             self._rows["texts"].append((number, *found.texts))
@@ -219,18 +259,25 @@ class Tables:
     def _page(self, only: Filter, title: str, date: str, limit: int, offset: int) -> tuple[list[Entry], int]:
         condition = f"kind {'=' if only.kind else '!='} :kind AND {Filter(only.tag).condition('number')}"
         condition += " AND instr(folded_title, :title)" if title else ""
-        values = only.values | {"kind": only.kind or Kind.ARCHIVED, "title": fold(title)}
+        values = only.values | {"kind": only.kind or Kind.ARCHIVED, "title": fold_for_search(title)}
         total = self._sql(f"SELECT count(*) FROM entries WHERE {condition}", values).fetchone()[0]
         order = f"ORDER BY {date} DESC, number DESC LIMIT {min(limit, total)} OFFSET {min(offset, total)}"
         return self._entries(f"{condition} {order}", **values), total
 
-    def with_id(self, name: str) -> list[Entry]:
-        return self._entries("folded_id = :name", name=fold(name))
+    def at(self, path: str) -> list[Entry]:
+        return self._entries("path = :path", path=os.fsencode(path))
 
-    def resembling(self, name: str, title: str) -> list[Entry]:
-        """Those with `name` anywhere in their id, or with that title."""
-        condition = "instr(folded_id, :name) OR folded_title = :title ORDER BY created DESC"
-        return self._entries(condition, name=fold(name), title=fold(title))
+    def with_id(self, name: str) -> list[Entry]:
+        return self._entries("folded_id = :name", name=fold_for_search(name))
+
+    def resembling(self, name: str) -> list[Entry]:
+        """Those with `name` anywhere in their id, the newest first."""
+        return self._entries("instr(folded_id, :name) ORDER BY created DESC", name=fold_for_search(name))
+
+    def called(self, name: str) -> list[Entry]:
+        """Those with that title or alias, the newest first."""
+        condition = "folded_title = :name OR instr(folded_aliases, char(10) || :name || char(10))"
+        return self._entries(f"{condition} ORDER BY created DESC", name=fold_for_search(name))
 
     def totals(self) -> dict[Kind, tuple[int, int, str]]:
         """For each kind: how many, their bytes, and the latest update."""

@@ -61,6 +61,7 @@ class Access:
             if config.dir != before.dir:
                 self.close()
                 self.index = Index(self.folder, self.reporter.progress, follows=self._stays)
+            self.index.use(self.folder)
 
     def close(self) -> None:
         self.index.close()

@@ -4,8 +4,8 @@ import functools
 import itertools
 
 from dsh_memsync.errors import UsageError
-from dsh_memsync.formats import header
 from dsh_memsync.formats.budget import over_budget
+from dsh_memsync.formats.lines import append_lines, bom_of, file_lines
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.sections import Sections, heading_levels, name_of, section_body
 from dsh_memsync.service.access import Access
@@ -62,12 +62,12 @@ def _base(seen: str, present: str, action: str, section: str) -> str:
     known, (before, body, after) = clean_body(old[1]) if old else "", now
     if known == clean_body(body) or (action == "remove" and not count_unseen(known, body)):
         return present
-    return header.append_lines(before, known.split("\n") if known else ()) + after
+    return append_lines(before, known.split("\n") if known else ()) + after
 
 
 def _around(text: str, section: str) -> tuple[str, str, str] | None:
     """What precedes the section's body, that body, and what follows. None if there is no such section."""
-    lines = header.file_lines(text)
+    lines = file_lines(text)
     levels = heading_levels(lines)
     starts = [at for at, level in enumerate(levels) if level in (1, 2)]
     for start, end in itertools.pairwise([*starts, len(lines)]):
@@ -75,5 +75,5 @@ def _around(text: str, section: str) -> tuple[str, str, str] | None:
             written = [at for at in range(start + 1, end) if lines[at].strip()]
             first, last = (written[0], written[-1] + 1) if written else (start + 1, start + 1)
             before, body, after = map("".join, (lines[:first], lines[first:last], lines[last:]))
-            return header.bom_of(text) + before, body, after
+            return bom_of(text) + before, body, after
     return None

@@ -14,14 +14,16 @@ from typing import Any
 
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats import header, notes, topics
-from dsh_memsync.formats.dates import format_date, local_now
+from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode
+from dsh_memsync.formats.lines import bom_of, newline_of
 from dsh_memsync.formats.names import is_plain_on_windows, is_portable
 from dsh_memsync.formats.paths import NOTEBOOK, TOPICS
 from dsh_memsync.formats.topics import OLD_FOLDERS
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.objects import oid_of
-from dsh_memsync.search.entries import Kind, id_of, kind_of
+from dsh_memsync.search.entries import id_of
+from dsh_memsync.search.searched import Kind, Searched, kind_by_name
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.find import locate
 from dsh_memsync.service.operation import filled
@@ -99,7 +101,7 @@ def open_note(folder: Folder, typed: str) -> tuple[str, str]:
     """As `open_file`, but it follows a note or a topic that was archived, moved or renamed."""
     path = viewable(folder, typed)
     # An editor can save to no other place, and a save to the old path finds the file wherever it is.
-    if kind_of(place := locate(folder, path)) in _FILED:
+    if _is_filed(folder, place := locate(folder, path)):
         path = viewable(folder, place)
     return path, _require_text(folder, path)
 
@@ -114,19 +116,19 @@ def read_to_edit(folder: Folder, path: str) -> str | None:
 
 def form_of(path: str, text: str) -> Form:
     document = header.parse(text)
-    name = document.value("name") if kind_of(path) is Kind.TOPIC else ""
+    name = document.value("name") if kind_by_name(path) is Kind.TOPIC else ""
     return Form(
         name or notes.title_of(path, document),
-        document.items("tags"),
+        notes.listed_tags(document),
         notes.clean_body(document.body),
         document.value("type").casefold(),
         document.value("description"),
     )
 
 
-def identity_of(path: str) -> tuple[str, Kind | None]:
+def identity_of(folder: Folder, path: str) -> tuple[str, Kind | None]:
     """The id and the kind that a search gives the file."""
-    return id_of(path), kind_of(path)
+    return id_of(path), Searched(folder).kind_of(path)
 
 
 def save_file(access: Access, revisions: Revisions, typed: str, revision: str | None, text: str) -> Saved:
@@ -139,7 +141,7 @@ def save_form(
     access: Access, revisions: Revisions, typed: str, revision: str | None, fields: dict[str, Any]
 ) -> Saved:
     """Changes those `fields` of a note's or a topic's Form that are given."""
-    if kind_of(path := editable(access.folder, typed)) not in _FILED:
+    if not _is_filed(access.folder, path := editable(access.folder, typed)):
         raise UsageError(f"{path} is no note and no topic. Save it through the route file.")
     if revision is None:
         _require_text(access.folder, path)
@@ -154,8 +156,8 @@ def save_form(
 
 def delete_file(folder: Folder, typed: str) -> tuple[str, str]:
     """Moves a note or a topic to the trash. Returns its id there, and the path that it had."""
-    if kind_of(path := editable(folder, typed)) not in _FILED:
-        raise UsageError("Only files in notes/ and topics/ can be deleted.")
+    if not _is_filed(folder, path := editable(folder, typed)):
+        raise UsageError("Only notes and topics can be deleted.")
     with editing(folder, TOOL) as edit:
         return edit.delete(path, local_now()).split("/")[1], path
 
@@ -174,7 +176,7 @@ def editable(folder: Folder, typed: str) -> str:
     """The path that `typed` names, if an editor may change it. dsh-mm's old folders stand for `topics/`."""
     config, path = folder.config, typed.removeprefix("./")
     top, _, name = path.partition("/")
-    path = TOPICS + name if top in OLD_FOLDERS else path
+    path = TOPICS + name if top in OLD_FOLDERS and not _is_listed(folder, path) else path
     if not is_editable(folder, path):
         raise UsageError(
             f"{typed} cannot be changed from the page. Give {config.soul_file}, {config.memory_file}, "
@@ -198,7 +200,12 @@ def is_editable(folder: Folder, path: str) -> bool:
     if path in single_files(folder.config):
         return True
     is_good_name = is_readable(path) and all(map(is_portable, path.split("/")))
-    return kind_of(path) in _FILED and (is_good_name or _is_listed(folder, path))
+    is_ours = is_good_name and path.lower().endswith(".md") and kind_by_name(path) in _FILED
+    return is_ours or (_is_listed(folder, path) and _is_filed(folder, path))
+
+
+def _is_filed(folder: Folder, path: str) -> bool:
+    return Searched(folder).kind_of(path) in _FILED
 
 
 def _save(
@@ -222,11 +229,12 @@ def _with_form(path: str, text: str, form: Form, now: datetime) -> str:
     form = replace(form, content=notes.clean_body(form.content))
     if form == before:
         return text
-    is_topic = kind_of(path) is Kind.TOPIC
+    is_topic = kind_by_name(path) is Kind.TOPIC
     if form.content != before.content:
-        document = document.with_body(form.content)
+        given = notes.parse_given(form.content)
+        document = document.with_fields(given.fields).with_body(notes.clean_body(given.body))
     if form.tags != before.tags:
-        document = document.with_value("tags", header.join_items(form.tags))
+        document = notes.with_tags(document, form.tags)
     pairs = {
         "name" if is_topic else "title": (before.title, form.title),
         "type": (before.type, form.type),
@@ -237,13 +245,13 @@ def _with_form(path: str, text: str, form: Form, now: datetime) -> str:
         return topics.dated(topics.with_keys(document, keys), now).render()
     for key, value in keys.items():
         document = document.with_value(key, value)
-    return (document.with_value("updated", format_date(now)) if document.has_header else document).render()
+    return notes.restamped(document, now).render()
 
 
 def _spelled_like(old: str, text: str) -> str:
     """A text area gives LF and no BOM, whatever the file had."""
-    lines = text if "\r" in text else text.replace("\n", header.newline_of(old))
-    return lines if header.bom_of(text) else header.bom_of(old) + lines
+    lines = text if "\r" in text else text.replace("\n", newline_of(old))
+    return lines if bom_of(text) else bom_of(old) + lines
 
 
 def _is_there(folder: Folder, path: str) -> bool:
@@ -258,7 +266,7 @@ def _is_there(folder: Folder, path: str) -> bool:
 def _is_listed(folder: Folder, path: str) -> bool:
     """Whether the lists show this file. It can be opened even if no editor would give it that name."""
     is_safe = sys.platform != "win32" or is_plain_on_windows(path)
-    return kind_of(path) is not None and is_safe and _is_there(folder, path)
+    return is_safe and Searched(folder).kind_of(path) is not None and _is_there(folder, path)
 
 
 def _revision_of(text: str | None) -> str:

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from dsh_memsync.errors import NotFoundError, UsageError
-from dsh_memsync.formats import header, notebook, notes
+from dsh_memsync.formats import notebook, notes
 from dsh_memsync.formats.dates import parse_date
 from dsh_memsync.formats.encoding import decode
-from dsh_memsync.formats.header import shorten
+from dsh_memsync.formats.lines import one_line, shorten
 from dsh_memsync.formats.paths import NOTES
-from dsh_memsync.search.entries import Entry, Kind, body_of, paths_for
+from dsh_memsync.search.entries import Entry, body_of, paths_for, searched_part
+from dsh_memsync.search.language import terms as terms_in
 from dsh_memsync.search.lookup import find, unwrapped
 from dsh_memsync.search.passages import snippet
 from dsh_memsync.search.rank import best_entries
+from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.core_memory import read_core
@@ -84,10 +86,11 @@ def search(access: Access, query: str, limit: int = 8, tag: str = "") -> Result:
 @operation("memory_read", Effect.READS, {"id": NAME})
 def read(access: Access, id: str) -> Result:
     """The whole text of the entry that `id` names."""
-    # An agent without the `memory` tool has no other way to see the lines that memory_core keeps.
-    if unwrapped(id) == access.config.memory_file and not access.folder.exists(NOTES + unwrapped(id)):
+    core = access.config.memory_file
+    if unwrapped(id) == core and not access.folder.exists(NOTES + core):
+        return read_core(access)  # also when there is none yet
+    if (entry := find_entry(access, id)).path == core:
         return read_core(access)
-    entry = find_entry(access, id)
     text: str | None
     if entry.kind is Kind.LINE:
         text = notebook.Line(entry.created, "".join(entry.tags) or notebook.NO_TAG, entry.title).render()
@@ -214,8 +217,9 @@ def _with_snippet(folder: Folder, entry: Entry, is_local: bool, terms: Sequence[
     if entry.kind is not Kind.LINE:
         with contextlib.suppress(OSError):
             text = decode(folder.read_bytes(entry.path) or b"")
-    document = header.parse(text or "")
-    shown = snippet(body := body_of(document), terms)
+    document = searched_part(folder.config, entry.path, text or "")
+    values = [value for value in notes.header_values(document) if not set(terms).isdisjoint(terms_in(value))]
+    shown = snippet(body := "\n".join([*values, body_of(document)]), terms)
     if not text:
         return Hit(entry, is_local, shown)
     tags = document.items("tags")
@@ -223,7 +227,7 @@ def _with_snippet(folder: Folder, entry: Entry, is_local: bool, terms: Sequence[
         t in entry.tags and len(t) <= _LONGEST_TAG for t in tags
     )
     keys = ("title", "name", "description", "updated", *["tags"] * has_tags)
-    is_whole = len(body) < _SHORT and shown == header.one_line(body)
+    is_whole = len(body) < _SHORT and shown == one_line(body) and entry.kind is not Kind.FILE
     return Hit(entry, is_local, shown, Glimpse(entry.path, text, is_whole, keys))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from dsh_memsync.formats import conflicts, header
+from dsh_memsync.formats.lines import bom_of, file_lines, newline_of
 from dsh_memsync.formats.markdown import heading_level
 from dsh_memsync.formats.notes import title_of
 from dsh_memsync.formats.sections import heading_levels
@@ -32,7 +33,8 @@ def as_seen(seen: str, _present: str) -> str:
 def with_present_body(seen: str, present: str) -> str:
     """For a change that replaces no line of the body, and so may work on the body as it is."""
     old, new = header.parse(seen), header.parse(present)
-    return replace(new, fields=old.fields).render() if new.has_header else present
+    is_alike = new.has_header and (old.is_toml == new.is_toml or not old.fields)
+    return replace(new, fields=old.fields).render() if is_alike else present
 
 
 @dataclass(frozen=True)
@@ -168,12 +170,12 @@ def _with_needed_headings(base: str, sent: str, present: str) -> str:
     """
     if present == base:
         return sent
-    old, ours, theirs = (header.file_lines(text) for text in (base, sent, present))
+    old, ours, theirs = (file_lines(text) for text in (base, sent, present))
     old_keys, our_keys, their_keys = ([line.strip() for line in lines] for lines in (old, ours, theirs))
     in_ours = {x: y for x, y in matches(old_keys, our_keys) if old_keys[x]}
     in_base = {y: x for x, y in matches(old_keys, their_keys)}
     our_headings = {key for key, level in zip(our_keys, heading_levels(ours), strict=True) if level}
-    levels, newline = heading_levels(theirs), header.newline_of(sent or present)
+    levels, newline = heading_levels(theirs), newline_of(sent or present)
     place = len(ours)
     for at in reversed([at for at, level in enumerate(levels) if level and at in in_base]):
         if in_base[at] in in_ours:
@@ -188,7 +190,7 @@ def _with_needed_headings(base: str, sent: str, present: str) -> str:
                 ours[place:place] = [*[newline] * bool(above), theirs[at], *[newline] * bool(below)]
     if len(ours) == len(our_keys):
         return sent
-    return header.bom_of(sent) + "".join(line.rstrip("\r\n") + newline for line in ours)
+    return bom_of(sent) + "".join(line.rstrip("\r\n") + newline for line in ours)
 
 
 def _after_own_change(seen: str, change: Callable[[str], str], path: str, present: str) -> str:

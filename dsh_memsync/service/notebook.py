@@ -6,7 +6,7 @@ from typing import Any
 from dsh_memsync.errors import MemsyncError, NotFoundError
 from dsh_memsync.formats import notebook
 from dsh_memsync.formats.dates import format_date, local_now
-from dsh_memsync.formats.header import file_lines
+from dsh_memsync.formats.lines import file_lines
 from dsh_memsync.formats.paths import NOTEBOOK
 from dsh_memsync.search.entries import line_ids
 from dsh_memsync.service.access import Access
@@ -22,7 +22,7 @@ from dsh_memsync.service.operation import (
     operation,
     stays_in_history,
 )
-from dsh_memsync.spelling import fold
+from dsh_memsync.spelling import fold_for_search
 from dsh_memsync.store.folder import read_text
 from dsh_memsync.sync.editing import at_rest, editing
 
@@ -57,11 +57,12 @@ def list_lines(access: Access, limit: int = 20) -> Result:
 
 @operation("note_search", Effect.READS, {"query": QUERY, "limit": COUNT})
 def search_lines(access: Access, query: str, limit: int = 20) -> Result:
-    wanted = fold(filled("query", query).strip())
+    wanted = fold_for_search(filled("query", query).strip())
     lines = {
         number: line
         for number, line in _lines(access).items()
-        if wanted in fold(line.content) or (line.tag != notebook.NO_TAG and wanted in fold(line.tag))
+        if wanted in fold_for_search(line.content)
+        or (line.tag != notebook.NO_TAG and wanted in fold_for_search(line.tag))
     }
     return json_result(matched=len(lines), **_show(access, lines, limit)).about(NOTEBOOK, access.local_text())
 

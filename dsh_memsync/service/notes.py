@@ -8,13 +8,25 @@ from datetime import datetime
 from dsh_memsync.config import Config
 from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.formats import header, notes
-from dsh_memsync.formats.dates import format_date, local_now
+from dsh_memsync.formats.dates import format_date, local_now, normal_date
+from dsh_memsync.formats.fields import join_items
+from dsh_memsync.formats.lines import append_lines, one_line
 from dsh_memsync.formats.names import note_paths, printable
-from dsh_memsync.formats.paths import ARCHIVE, DONE, INBOX, NOTES, PRIVATE, TOPICS
+from dsh_memsync.formats.paths import (
+    ARCHIVE,
+    DONE,
+    INBOX,
+    NOTES,
+    PRIVATE,
+    TOPICS,
+    archived_path,
+    restored_path,
+)
 from dsh_memsync.merge import twins
-from dsh_memsync.search.entries import Entry, Kind, id_of, paths_for
+from dsh_memsync.search.entries import Entry, id_of, paths_for
 from dsh_memsync.search.lookup import unwrapped
 from dsh_memsync.search.rank import similar_notes
+from dsh_memsync.search.searched import Kind
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.find import find_entry
 from dsh_memsync.service.merge_on_write import MergingEdit, as_seen, merging, with_present_body
@@ -43,6 +55,7 @@ _LINKS = {"related": {**TAGS, "items": NAME}, "supersedes": NAME}
 _OTHER_WAYS = {
     Kind.TOPIC: "a topic. The memory tool edits it, and memory_forget with mode delete removes it",
     Kind.DROP: "a drop. Save what matters with memory_write, then put it away with memory_forget",
+    Kind.FILE: "no note. memory_core edits core memory; any other such file is edited by hand",
     Kind.LINE: "a notebook line. Find its number with note_search, and remove it with note_delete",
 }
 
@@ -57,16 +70,21 @@ def write_note(
     supersedes: str = "",
 ) -> Result:
     """Saves a new note, and names those that are much like it."""
-    title, content, now = filled("title", header.one_line(title)), filled("content", content), local_now()
+    title, content, now = filled("title", one_line(title)), filled("content", content), local_now()
     old = _find(access, supersedes, _NOTES) if supersedes.strip() else None
-    wanted, similar = _related(access, related), _similar(access, title, content, old)
+    given = notes.parse_given(content)
+    wanted, similar = _related(access, related), _similar(access, title, given.body, old)
     with merging(access, "memory_write") as work:
         path, local = _new_path(work.edit, title, old, now), work.edit.local
         linked, left_out = _links_from(path, wanted, local)
-        links = {"related": linked, "supersedes": _link_to(old) if old else ""}
-        keys = {"id": id_of(path), "title": title, "tags": header.join_items(tags)}
-        keys |= dict.fromkeys(("created", "updated"), format_date(now))
-        work.create(path, notes.compose(keys | {k: v for k, v in links.items() if v}, content).decode())
+        links = {"related": join_items(linked), "supersedes": _link_to(old) if old else ""}
+        keys = {"id": id_of(path), "title": title, "tags": join_items((*tags, *given.items("tags")))}
+        keys |= {
+            "created": normal_date(given.value("created")) or format_date(now),
+            "updated": format_date(now),
+        }
+        keys |= {key: value for key, value in links.items() if value}
+        work.create(path, notes.compose(keys, given.body, given.fields).decode())
         lines = [f"Saved [{id_of(path)}] {title}", *_supersede(work, old, path, now), *left_out]
     # Joining a local note and a synced one would publish the first or hide the second.
     similar = [(entry, share) for entry, share in similar if (entry.path in local) == (path in local)]
@@ -97,32 +115,29 @@ def update_note(
     old = _find(access, supersedes, _NOTES) if supersedes and supersedes.strip() else None
     if old == entry:
         raise UsageError("A note cannot supersede itself.")
-    keys = {
-        "title": None if title is None else filled("title", header.one_line(title)),
-        "tags": None if tags is None else header.join_items(tags),
-        "related": None,
-        "supersedes": None if supersedes is None else _link_to(old) if old else "",
-        "updated": format_date(now),
-    }
+    title = None if title is None else filled("title", one_line(title))
     wanted = _related(access, related or ())
-    body = "" if content is None else notes.clean_body(filled("content", content))
+    given = notes.parse_given("" if content is None else filled("content", content))
+    body = notes.clean_body(given.body)
     replaces = bool(body) and not append
 
     def change(text: str) -> str:
-        note = header.parse(header.append_lines(text, body.split("\n")) if body and append else text)
-        if replaces:
-            if not note.value("title"):  # it came from the text that goes
-                note = note.with_value("title", entry.title)
-            note = note.with_body(body)
-        for key, value in keys.items():
-            if value is not None:
-                note = note.with_value(key, value) if value or key == "tags" else note.without(key)
-        return note.render()
+        note = header.parse(append_lines(text, body.split("\n")) if body and append else text)
+        stated, note = notes.stated_title(note), note.with_fields(given.fields)
+        note = note.with_body(body) if replaces else note
+        # A title that came from the text stays when that goes.
+        if title or (stated and not notes.stated_title(note)):
+            note = note.with_value("title", title or stated)
+        note = note if tags is None else notes.with_tags(note, tags)
+        if related is not None:
+            note = note.with_items("related", linked) if linked else note.without("related")
+        if supersedes is not None:
+            note = note.with_value("supersedes", _link_to(old)) if old else note.without("supersedes")
+        return notes.restamped(note, now).render()
 
     with merging(access, "memory_update") as work:
         work.edit.require(path := work.edit.locate(entry.path))
         linked, left_out = _links_from(path, wanted, work.edit.local)
-        keys["related"] = None if related is None else linked
         outcome = work.revise(path, change, as_seen if replaces else with_present_body)
         superseded = _supersede(work, old, path, now)
     name = f"[{id_of(path)}]"
@@ -148,7 +163,7 @@ def forget_note(access: Access, id: str, mode: str = "archive") -> Result:
             text = f"Deleted {name}\nIt is now {path} on this device.{stays_in_history(access.config)}"
         elif mode == "restore":
             edit.write(entry.path, header.parse(edit.require(entry.path)).without("superseded_by").render())
-            path = edit.move(entry.path, NOTES + entry.path.removeprefix(ARCHIVE))
+            path = edit.move(entry.path, restored_path(entry.path))
             text = f"Restored [{id_of(path)}] {entry.title}"
         elif entry.kind is Kind.DROP:
             done = DONE + entry.path.removeprefix(INBOX)
@@ -164,7 +179,7 @@ def forget_note(access: Access, id: str, mode: str = "archive") -> Result:
 @operation("memory_inbox", Effect.DROPS, _NOTE)
 def drop_note(access: Access, title: str, content: str, tags: Sequence[str] = ()) -> Result:
     """Leaves a drop, which the primary files as a note."""
-    title = filled("title", header.one_line(title))
+    title = filled("title", one_line(title))
     path = leave_drop(access.folder, filled("content", content), title, tags, local_now())
     local = access.local_text()
     filing = "" if path in local else ", and the primary device files it as a note"
@@ -188,7 +203,7 @@ def _find(access: Access, typed: str, kinds: Sequence[Kind], *, prefers_archived
 
 def _link_to(entry: Entry) -> str:
     """The id that other notes link to. It stays the same when the note is archived."""
-    return entry.id.removeprefix("archive/")
+    return id_of(restored_path(entry.path)) if entry.kind is Kind.ARCHIVED else entry.id
 
 
 def _related(access: Access, names: Sequence[str]) -> dict[str, str]:
@@ -205,11 +220,11 @@ def _related(access: Access, names: Sequence[str]) -> dict[str, str]:
     return links
 
 
-def _links_from(path: str, links: Mapping[str, str], local: LocalText) -> tuple[str, list[str]]:
-    """The value of `related`, and what to say of the links that a synced note cannot have."""
+def _links_from(path: str, links: Mapping[str, str], local: LocalText) -> tuple[list[str], list[str]]:
+    """The items of `related`, and what to say of the links that a synced note cannot have."""
     hidden = [] if path in local else [link for link, to in links.items() if to in local]
     said = [f"Left out the link to [{link}], which {STAYS}: this note syncs." for link in hidden]
-    return header.join_items(link for link in links if link not in hidden), said
+    return [one_line(link) for link in links if link not in hidden], said
 
 
 def _new_path(edit: Edit, title: str, old: Entry | None, now: datetime) -> str:
@@ -220,7 +235,7 @@ def _new_path(edit: Edit, title: str, old: Entry | None, now: datetime) -> str:
 
 
 def _archive(edit: Edit, path: str) -> str:
-    return path if path.startswith(ARCHIVE) else edit.move(path, twins(path)[-1])
+    return path if path.startswith(ARCHIVE) else edit.move(path, archived_path(path))
 
 
 def _unseen_in(work: MergingEdit, entry: Entry) -> str:
@@ -242,7 +257,7 @@ def _supersede(work: MergingEdit, old: Entry | None, path: str, now: datetime) -
         )
     if old.path in local or path not in local:
         note = note.with_value("superseded_by", id_of(path).removeprefix("archive/"))
-    work.edit.write(old.path, note.with_value("updated", format_date(now)).render())
+    work.edit.write(old.path, notes.restamped(note, now).render())
     _archive(work.edit, old.path)
     unseen = _unseen_in(work, old)
     advice = unseen and " Read it, and carry over what still holds."

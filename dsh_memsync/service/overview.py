@@ -11,7 +11,8 @@ from dsh_memsync.errors import MemsyncError
 from dsh_memsync.formats import header, topics
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.paths import BACKUPS, INBOX, NOTES, TOPICS, TRASH
-from dsh_memsync.search.entries import Entry, Kind
+from dsh_memsync.search.entries import Entry
+from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.service.access import Access
 from dsh_memsync.store.changes import changes_since

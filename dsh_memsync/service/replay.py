@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dsh_memsync.formats import header
-from dsh_memsync.formats.encoding import decode
+from dsh_memsync.formats.encoding import decode, encode_like
 from dsh_memsync.formats.paths import is_drop_name, is_prose
 from dsh_memsync.merge import Files, Names, Sides, locate_versions, merge_files
 from dsh_memsync.merge.likeness import facts_in
@@ -254,7 +254,7 @@ def _added_since(path: str, made: bytes, present: bytes, sides: Sides) -> Iterat
         return
     document = header.parse(text)
     gap = document.body[: len(document.body) - len(document.body.lstrip("\r\n"))]
-    empty = header.Document(document.opening, document.fields, document.closing, gap).render().encode()
+    empty = encode_like(made, replace(document, body=gap).render())
     left = merge_files({path: made}, {path: empty}, {path: present}, lambda _: sides)[path]
     if any(not line.startswith("updated:") for _, line in facts_in(left) - facts_in(empty)):
         yield path, left

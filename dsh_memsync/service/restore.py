@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.formats.dates import local_now
-from dsh_memsync.formats.paths import is_drop_name
+from dsh_memsync.formats.paths import VAULT, is_drop_name
 from dsh_memsync.formats.times import EXAMPLES, read_time
 from dsh_memsync.merge import twins
 from dsh_memsync.repo.clone import Clone
@@ -175,4 +175,6 @@ def _deleted(clone: Clone, tip: str | None, place: str) -> dict[str, Entry]:
 
 def _restorable(clone: Clone, files: Mapping[str, Entry]) -> Iterator[tuple[str, Entry]]:
     """Those of `files` that sync. Drops are left out, since they would be filed a second time."""
-    return ((path, entry) for path, entry in files.items() if _syncs(clone, path) and not is_drop_name(path))
+    is_vault = clone.folder.exists(VAULT)
+    kept = (path for path in files if path != VAULT and not is_drop_name(path, in_vault=is_vault))
+    return ((path, files[path]) for path in kept if _syncs(clone, path))

@@ -19,6 +19,7 @@ from typing import TypeVar
 from dsh_memsync.durable import write_unflushed
 from dsh_memsync.errors import PausedError
 from dsh_memsync.formats import header
+from dsh_memsync.formats.lines import file_lines
 from dsh_memsync.merge import identity, twins
 from dsh_memsync.merge.align import matches
 from dsh_memsync.store.folder import Folder
@@ -67,7 +68,7 @@ class Excerpt:
 
 def lines_in(text: str) -> list[str]:
     """The lines that are not blank, without their line ends."""
-    return [line.rstrip() for line in header.file_lines(text) if line.strip()]
+    return [line.rstrip() for line in file_lines(text) if line.strip()]
 
 
 def after_excerpt(seen: str, excerpt: Excerpt) -> str:
@@ -97,7 +98,7 @@ def _named(lines: Sequence[str], shared: set[int], names: Sequence[str]) -> set[
 def _spaced(text: str) -> list[str]:
     """Each of `lines_in`, after the blank lines above it."""
     found, above = [], ""
-    for line in header.file_lines(text):
+    for line in file_lines(text):
         above += line.rstrip("\r\n") + "\n"
         if line.strip():
             found.append(above)

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.formats import header, notes, topics
-from dsh_memsync.formats.budget import over_budget
+from dsh_memsync.formats.budget import over_budget, visible
 from dsh_memsync.formats.dates import local_now
+from dsh_memsync.formats.lines import BOM, split_lines
 from dsh_memsync.formats.names import slug, stem_of
 from dsh_memsync.formats.paths import ARCHIVE, INBOX, TOPICS
 from dsh_memsync.formats.sections import with_new_lines
-from dsh_memsync.search.entries import Kind
 from dsh_memsync.search.passages import snippet
+from dsh_memsync.search.searched import Kind
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.editor import TOOL, editable
 from dsh_memsync.service.find import follow
@@ -23,7 +24,7 @@ from dsh_memsync.service.operation import (
     stays_in_history,
 )
 from dsh_memsync.service.seen import Glimpse
-from dsh_memsync.spelling import count, fold
+from dsh_memsync.spelling import count, fold_for_search
 from dsh_memsync.store import inbox
 from dsh_memsync.store.filed import refuse_if_left_over
 from dsh_memsync.store.folder import Folder, decoded, texts_in
@@ -31,12 +32,12 @@ from dsh_memsync.store.layout import is_never, is_readable, readable, writable
 from dsh_memsync.sync.editing import editing
 from dsh_memsync.sync.local_text import STAYS, LocalText
 
-MOST_HITS, _MOST_LISTED, _MOST_KEYS = 20, 200, 50
+MOST_HITS, _MOST_LISTED = 20, 200
 
 
 def search_files(access: Access, query: str) -> Result:
     """The first lines that hold `query`, each with its path and number."""
-    folder, wanted = access.folder, fold(filled("query", query).strip())
+    folder, wanted = access.folder, fold_for_search(filled("query", query).strip())
     hits = list(itertools.islice(_matches(folder, wanted), MOST_HITS + 1)) if folder.root.is_dir() else []
     more = ["There are more. Give a longer query."] if len(hits) > MOST_HITS else []
     access.seen.glimpsed(folder, dict.fromkeys(glimpse for _, glimpse in hits[:MOST_HITS]))
@@ -85,7 +86,7 @@ def write_file(access: Access, typed: str, content: str, *, append: bool) -> Res
     def change(old: str) -> str:
         if kind:
             return _topic_text(path, kind, old, content, append=append)
-        whole = header.Document(header.bom_of(old), (), "", old.removeprefix(header.BOM))
+        whole = header.parse(old).as_body()
         return _rewritten(whole, notes.clean_body(content), append=append and bool(old)).render()
 
     with merging(access, "memory") as work:
@@ -140,10 +141,12 @@ def _matches(folder: Folder, wanted: str) -> Iterator[tuple[str, Glimpse]]:
     others = [top for top in folder.subfolders() if f"{top}/" not in (TOPICS, INBOX) and not is_never(top)]
     local = LocalText(folder)
     for path, text in _texts(folder, "", TOPICS[:-1], *others):
-        for number, line in enumerate(header.split_lines(text) if wanted in fold(text) else (), 1):
-            if wanted in fold(line):
+        lines = split_lines(text) if wanted in fold_for_search(text) else ()
+        shown = visible(folder.config, path, text) if lines and path == folder.config.memory_file else text
+        for number, line in enumerate(lines, 1):
+            if wanted in fold_for_search(line) and line.removeprefix(BOM).strip() in shown:
                 yield (
-                    f"{path}:{number}: {snippet(line.removeprefix(header.BOM), [wanted])}{local.mark(path)}",
+                    f"{path}:{number}: {snippet(line.removeprefix(BOM), [wanted])}{local.mark(path)}",
                     Glimpse(path, text),
                 )
 
@@ -154,12 +157,9 @@ def _rewritten(old: header.Document, body: str, *, append: bool) -> header.Docum
 
 def _topic_text(path: str, kind: str, old: str, content: str, *, append: bool) -> str:
     """The topic with `content` in it. Keys in a header at the top of `content` are set in the topic's."""
-    given, now = header.parse(content), local_now()
+    given, now = notes.parse_given(content), local_now()
     body = notes.clean_body(given.body)
     topic = header.parse(old or topics.new_topic(stem_of(path), topics.description_from(body), kind, now))
-    if len(given.fields) > _MOST_KEYS:
-        raise UsageError(f"The header at the top of content can have at most {_MOST_KEYS} keys.")
-    keys = {f.key: f.value for f in given.fields if f.key and f.value != topic.value(f.key)}
-    new = topics.with_keys(topic, keys)
+    new = topic.with_fields(given.fields)
     new = _rewritten(new, body, append=append and bool(old)) if body else new
     return old if old and new == topic else topics.dated(topics.with_type(new, kind), now).render()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsh_memsync.errors import NotFoundError, UsageError
-from dsh_memsync.formats.encoding import is_wiped
+from dsh_memsync.formats.encoding import encode_like, is_wiped
 from dsh_memsync.formats.paths import NOTEBOOK
 from dsh_memsync.merge import Sides, merge_text
 from dsh_memsync.store.backups import present_names
@@ -68,5 +68,5 @@ def _joined(folder: Folder, edit: Edit, path: str, places: Sequence[str]) -> byt
             joined = data
         elif not is_wiped(data):
             earlier, present = decoded(folder, place, data) or "", decoded(folder, path, joined) or ""
-            joined = merge_text(path, None, earlier, present, lambda: sides).encode()
+            joined = encode_like(joined, merge_text(path, None, earlier, present, lambda: sides))
     return joined

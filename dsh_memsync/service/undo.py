@@ -12,7 +12,7 @@ from dsh_memsync.errors import MemsyncError, OfflineError, RoleError, name_some,
 from dsh_memsync.formats import header
 from dsh_memsync.formats.conflicts import has_block
 from dsh_memsync.formats.dates import local_now
-from dsh_memsync.formats.encoding import decode, is_wiped
+from dsh_memsync.formats.encoding import decode, encode_like, is_wiped
 from dsh_memsync.formats.names import printable
 from dsh_memsync.formats.paths import DONE, INBOX, INDEX, is_drop_name
 from dsh_memsync.formats.places import Line, Outline, Place
@@ -469,7 +469,7 @@ class _FiledDrops:
         if not +added:
             return change.old
         body = "".join(line for at, line in enumerate(outline.source) if at not in cut)
-        data = replace(document, body=body).render().encode()
+        data = encode_like(self._stored[change.new.oid], replace(document, body=body).render())
         self._made[oid := oid_of(data, like=change.new.oid)] = data
         return Entry(PLAIN, oid)
 

@@ -21,6 +21,7 @@ from dsh_memsync.formats import notes
 from dsh_memsync.formats.index_json import (
     Entry,
     agrees,
+    as_read_elsewhere,
     entry_for,
     is_newest_first,
     parse,
@@ -37,7 +38,7 @@ T = TypeVar("T")
 _BATCH = 500
 _MOST_BOOKMARKS = 20
 # The number is part of the file's name. Raise it when the tables or the reading of a note change.
-_LAYOUT = 4
+_LAYOUT = 5
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS files (
         path BLOB PRIMARY KEY, version TEXT, summary TEXT, fingerprint TEXT, source TEXT,
@@ -209,10 +210,10 @@ class Catalog:
             self._sql("DELETE FROM index_file")
             self._sql("INSERT INTO index_file VALUES (?, ?)", (digest, version))
 
-    def adopt_index(self, found: bytes | None, local: Collection[bytes] = ()) -> str:
-        """For an `index.json` that `is_index_right` does not know. Returns its digest."""
-        digest = index_digest([found or b""], local)
-        self._note_index(digest, is_right=self._adopt(parse(found), local))
+    def adopt_index(self, found: bytes | None) -> str:
+        """For the folder's `index.json`, if `is_index_right` does not know it. Returns its digest."""
+        digest = index_digest([found or b""])
+        self._note_index(digest, is_right=self._adopt(parse(found), (), is_shared=False))
         return digest
 
     def right_index(self, local: Collection[bytes] = ()) -> Iterator[bytes]:
@@ -233,12 +234,16 @@ class Catalog:
         local = {key for (key,) in self._sql("SELECT path FROM entries") if is_local(os.fsdecode(key))}
         digest = index_digest([found or b""], local)
         if self.is_index_right(digest) is None:
-            self.adopt_index(found, local)
+            self._note_index(digest, is_right=self._adopt(parse(found), local, is_shared=True))
         correction = found if self.is_index_right(digest) else b"".join(self.right_index(local))
         return None if correction == found else correction
 
-    def _adopt(self, entries: list[Entry] | None, local: Collection[bytes]) -> bool:
-        """Takes over the dates and extra keys of an index from elsewhere. Says whether it was right."""
+    def _adopt(self, entries: list[Entry] | None, local: Collection[bytes], *, is_shared: bool) -> bool:
+        """Takes over the dates and extra keys of an index from elsewhere. Says whether it was right.
+
+        Programs differ in how they read another tool's note. In an index that `is_shared` with them, their
+        reading stands, or the devices would take turns correcting it.
+        """
         if entries is None:
             return False
         by_id = {entry["id"]: entry for entry in entries}
@@ -250,7 +255,9 @@ class Catalog:
                 continue
             ours = json.loads(rendered)
             theirs = by_id.get(ours["id"], {})
-            wanted = entry_for(ours["id"], _summary(summary), theirs or ours, ours["created"])
+            wanted = entry_for(ours["id"], note := _summary(summary), theirs or ours, ours["created"])
+            if is_shared and not note.is_plain:
+                wanted = as_read_elsewhere(theirs, wanted)
             right, count = right and agrees(theirs, wanted), count + 1
             if wanted != ours:
                 updates.append((key, wanted))

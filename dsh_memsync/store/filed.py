@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dsh_memsync.errors import UsageError
 from dsh_memsync.formats import header, notes
 from dsh_memsync.formats.encoding import decode
+from dsh_memsync.formats.lines import split_lines
 from dsh_memsync.formats.markdown import without_bullet
 from dsh_memsync.formats.names import printable, slug
 from dsh_memsync.formats.notes import Summary
@@ -39,7 +40,7 @@ def topic_paths(named: str) -> tuple[str, str]:
 def is_continued(before: header.Document, after: header.Document) -> bool:
     """Whether `after` has all the text of `before`, in order. If not, a name was simply used again."""
     at = 0
-    for line in header.split_lines(before.body):
+    for line in split_lines(before.body):
         at = after.body.find(line.strip(), at)
         if at < 0:
             return False
@@ -49,7 +50,7 @@ def is_continued(before: header.Document, after: header.Document) -> bool:
 
 def _lines(data: bytes | None) -> set[str]:
     body = header.parse(decode(data or b"") or "").body
-    return {without_bullet(line.strip()) for line in header.split_lines(body)} - {""}
+    return {without_bullet(line.strip()) for line in split_lines(body)} - {""}
 
 
 def _family(path: str) -> str:

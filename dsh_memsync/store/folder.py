@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dsh_memsync.config import Config
 from dsh_memsync.errors import MemsyncError
-from dsh_memsync.formats.encoding import decode
+from dsh_memsync.formats.encoding import decode, why_not_text
 
 STATE_DIR = ".memsync"
 COARSEST_TICK = 2.0
@@ -83,9 +83,13 @@ class Folder:
             for parent in Path(path).parents[:-2]:
                 (self.root / parent).rmdir()
 
-    def subfolders(self) -> list[str]:
-        with os.scandir(self.root) as entries:
-            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+    def subfolders(self, top: str = "") -> list[str]:
+        """Their names. One that has gone, or cannot be listed, has none."""
+        try:
+            with os.scandir(self.root / top) as entries:
+                return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
 
     def files_in(self, top: str, *, deep: bool = False) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """The regular files in `top`; "" is the folder itself. Symlinks are skipped."""
@@ -106,15 +110,17 @@ class Folder:
 
 
 def read_text(folder: Folder, path: str) -> str | None:
-    """None when no file is there. Raises for one that is not UTF-8."""
+    """None when no file is there. Raises for one that is not text."""
     return decoded(folder, path, folder.read_bytes(path))
 
 
 def decoded(folder: Folder, path: str, data: bytes | None) -> str | None:
-    """`data` as text. Raises an error that names `path` if it is not UTF-8."""
+    """`data` as text. Raises an error that names `path` if it is none."""
     text = None if data is None else decode(data)
     if data is not None and text is None:
-        raise MemsyncError(f"{folder.root / path} is not UTF-8, so it is left as it is. Save it as UTF-8.")
+        raise MemsyncError(
+            f"{folder.root / path} {why_not_text(data)}. It is left as it is. Save it as UTF-8."
+        )
     return text
 
 

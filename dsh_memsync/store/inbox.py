@@ -13,6 +13,8 @@ from dsh_memsync.durable import append_to_file, write_file
 from dsh_memsync.errors import UsageError
 from dsh_memsync.formats import header, notes, turns
 from dsh_memsync.formats.encoding import START_BYTES, decode, encoding_of, is_blank, text_of
+from dsh_memsync.formats.fields import join_items
+from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.names import numbered, slug, stamp
 from dsh_memsync.formats.paths import DISTILLED, DONE, INBOX, is_drop_name
 from dsh_memsync.store.folder import Folder
@@ -58,10 +60,10 @@ def compose_drop(text: str, title: str | None, tags: Sequence[str]) -> tuple[str
     given = header.parse(text)
     if not given.body.strip():
         raise UsageError('There is nothing to drop. Run `dsh-memsync drop "your text"`.')
-    first_line = header.one_line(given.body.strip().splitlines()[0].lstrip("#-* "))[:60]
-    title = header.one_line(title or "") or given.value("title") or first_line or "note"
-    keys = {"title": title, "tags": header.join_items((*given.items("tags"), *tags))}
-    return title, notes.compose(keys, given.body, (field for field in given.fields if field.key not in keys))
+    first_line = one_line(given.body.strip().splitlines()[0].lstrip("#-* "))[:60]
+    title = one_line(title or "") or given.value("title") or first_line or "note"
+    keys = {"title": title, "tags": join_items((*given.items("tags"), *tags))}
+    return title, notes.compose(keys, given.body, given.fields)
 
 
 def drop_path(device: str, title: str, now: datetime) -> str:

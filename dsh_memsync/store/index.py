@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.formats.dates import format_date
-from dsh_memsync.formats.paths import INBOX, INDEX, is_drop_name
+from dsh_memsync.formats.paths import INBOX, INDEX, VAULT, is_drop_name, is_text_name
 from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import Bookmark, Catalog, Loaded, index_digest, open_catalog, outlasting_damage
 from dsh_memsync.store.changes import Reader, changes_since, feed_name
@@ -90,16 +90,16 @@ def folder_catalog(folder: Folder) -> contextlib.AbstractContextManager[Catalog]
 
 
 def is_catalogued(path: str) -> bool:
-    """Whether the file is read as a note: Markdown, and of `inbox/` only what is sure to be a drop."""
+    """Whether the file is read as a note. Of `inbox/`, only what is sure to be no transcript is."""
     if path.startswith(INBOX):
         return is_drop_name(path) and not inbox.is_dated(path)
-    return path[-3:].lower() == ".md"
+    return is_text_name(path)
 
 
 def drops_in(folder: Folder) -> dict[str, bytes]:
-    found = {}
+    found, is_vault = {}, folder.exists(VAULT)
     for path, _ in folder.files_in(INBOX):
-        if is_drop_name(path) and not is_never(path):
+        if is_drop_name(path, in_vault=is_vault) and not is_never(path):
             with contextlib.suppress(OSError):
                 data = None if inbox.is_transcript_in(folder, path) else folder.read_bytes(path)
                 if data and inbox.is_drop(path, data):

@@ -24,7 +24,11 @@ from dsh_memsync.formats.paths import (
     PRIVATE,
     TOPICS,
     TRASH,
+    VAULT,
+    archived_path,
     is_drop_name,
+    is_text_name,
+    restored_path,
 )
 from dsh_memsync.formats.topics import OLD_FOLDERS
 from dsh_memsync.store.folder import STATE_DIR, Folder
@@ -74,7 +78,7 @@ def scope_of(path: str, config: Config) -> Scope:
         return Scope.EXCLUDED
     if (
         path.startswith(_MEMORY_FOLDERS)
-        or path in (*single_files(config), "soul.md", "MEMORY.md")
+        or path in (*single_files(config), "soul.md", "MEMORY.md", VAULT)
         or is_drop_name(path)
         or (config.include and ruling(config.include)(path))
     ):
@@ -122,7 +126,7 @@ def role_may_merge(config: Config, *, is_local: bool) -> bool:
 
 def is_readable(path: str) -> bool:
     """Whether a tool may read this path. Only its content tells if a file in `inbox/` is a transcript."""
-    return path.lower().endswith((".md", ".txt")) and not is_never(path) and not _ODD.search(path)
+    return is_text_name(path) and not is_never(path) and not _ODD.search(path)
 
 
 def readable(typed: str) -> str:
@@ -231,7 +235,7 @@ class Layout:
         after._suppose({path: rules_in(data) for path, data in ignore_files.items()})
 
         def covered(top: str) -> set[str]:
-            twins = [ARCHIVE + top.removeprefix(NOTES)] if top.startswith(NOTES) else []
+            twins = [archived_path(f"{top}/").rstrip("/")] if top else []
             return {file for place in (top, *twins) for file in files_under(self._folder, place)}
 
         return {
@@ -242,7 +246,7 @@ class Layout:
 
 def _places(path: str) -> tuple[str, ...]:
     """`path`, and for an archived note the place that it had before."""
-    return (path, NOTES + path.removeprefix(ARCHIVE)) if path.startswith(ARCHIVE) else (path,)
+    return (path, restored_path(path)) if path.startswith(ARCHIVE) else (path,)
 
 
 def _ignore_files_over(path: str) -> list[str]:

@@ -21,7 +21,7 @@ from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import DamagedRecordError, MemsyncError, NotFoundError, RoleError
 from dsh_memsync.failures import DamagedJournalError
 from dsh_memsync.formats.dates import local_now
-from dsh_memsync.formats.encoding import decode, is_wiped
+from dsh_memsync.formats.encoding import decode, encode_like, is_wiped
 from dsh_memsync.formats.names import numbered
 from dsh_memsync.formats.paths import PRIVATE, is_prose
 from dsh_memsync.merge import Files, Sides, merge_files, merge_text
@@ -172,7 +172,8 @@ class Edit:
 
     def write(self, path: str, text: str | bytes, mode: int | None = None) -> None:
         """For a text made from what this edit has read. At most once for a path; `mode` is for a new file."""
-        data, old = text.encode() if isinstance(text, str) else text, self.read_bytes(path)
+        old = self.read_bytes(path)
+        data = encode_like(old, text) if isinstance(text, str) else text
         if data != old:
             if self._is_new_text:
                 refuse_secrets(self._folder.config, data, old)

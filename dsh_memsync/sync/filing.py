@@ -4,14 +4,15 @@ import contextlib
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from dsh_memsync.formats import header, notes, topics
 from dsh_memsync.formats.dates import format_date, local_now, normal_date, parse_date
-from dsh_memsync.formats.encoding import decode
+from dsh_memsync.formats.encoding import decode, encode_like
+from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.names import note_paths, numbered, stem_of, time_of_stamp
-from dsh_memsync.formats.paths import DONE, INBOX, INDEX, NOTES, TOPICS, is_drop_name
+from dsh_memsync.formats.paths import DONE, INBOX, INDEX, NOTES, TOPICS, VAULT, is_drop_name
 from dsh_memsync.merge import Sides, merge_markdown, twins
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import is_ours, subject_of
@@ -55,7 +56,7 @@ def plan_filing(
 ) -> dict[str, bytes | None]:
     """The changes that file `drops`, deletions last. `paths`, `read` and `catalog` describe the memory.
 
-    A drop that is not UTF-8 stays in the inbox, where `status` names it. A drop that does not say when it was
+    A drop that is not text stays in the inbox, where `status` names it. A drop that does not say when it was
     made counts as made `now`, unless `saved_at` knows better.
 
     `may_go` says whether a drop's text may go to a path. A drop that may not go to its topic or its earlier
@@ -63,7 +64,11 @@ def plan_filing(
     """
     filer = _Filer(paths, read, catalog, now, may_go, is_local)
     texts = {path: text for path in sorted(drops) if (text := decode(drops[path])) is not None}
-    filed = [path for path in texts if filer.file(path, texts[path], saved_at(path) if saved_at else now)]
+    filed = [
+        path
+        for path in texts
+        if filer.file(path, drops[path], texts[path], saved_at(path) if saved_at else now)
+    ]
     return {**filer.written, **dict.fromkeys(filed)}
 
 
@@ -87,7 +92,7 @@ class _Filer:
         self._new_notes: dict[str, dict[str, notes.Summary]] = {}
         self.written: dict[str, bytes] = {}
 
-    def file(self, path: str, text: str, arrived: datetime) -> bool:
+    def file(self, path: str, data: bytes, text: str, arrived: datetime) -> bool:
         """Says whether it could."""
         drop, wanted = header.parse(text), DONE + path.removeprefix(INBOX)
         earlier = {name: self._text(name) for name in itertools.takewhile(self._exists, numbered(wanted))}
@@ -102,18 +107,24 @@ class _Filer:
             or self._add_note(path, drop, source_of(done))
         )
         if is_filed and not self._exists(done) and self._may_go(path, done):
-            self._write(done, text)
+            self._add(done, data)
         return is_filed
 
     def _exists(self, path: str) -> bool:
         return path.casefold() in self._paths
 
-    def _text(self, path: str) -> str | None:
+    def _data(self, path: str) -> bytes:
         path = self._paths[path.casefold()]
-        return decode(self.written[path] if path in self.written else self._read(path))
+        return self.written[path] if path in self.written else self._read(path)
+
+    def _text(self, path: str) -> str | None:
+        return decode(self._data(path))
 
     def _write(self, path: str, text: str) -> None:
-        self.written[self._paths.setdefault(path.casefold(), path)] = text.encode()
+        self._add(path, encode_like(self._data(path) if self._exists(path) else None, text))
+
+    def _add(self, path: str, data: bytes) -> None:
+        self.written[self._paths.setdefault(path.casefold(), path)] = data
 
     def _add_to_topic(self, source: str, drop: header.Document) -> bool:
         exact, made = topic_paths(drop.value("topic"))
@@ -137,7 +148,7 @@ class _Filer:
         """Whether a note has its text from the same occasion. A title that says something new is text too."""
         fingerprint, title = notes.fingerprint(drop.body), notes.title_of(path, drop)
         is_no_title = title == stem_of(path) and (len(title.encode()) == 1 or _STAMP.search(title))
-        says_more = not is_no_title and title not in header.one_line(drop.body)
+        says_more = not is_no_title and title not in one_line(drop.body)
         made = _made_at(path, drop.value("created"))
 
         def is_that(note: notes.Summary) -> bool:
@@ -163,13 +174,13 @@ class _Filer:
         document = header.parse(text)
         bodies = (f"\n{notes.clean_body(part.body)}\n" for part in (match[1], drop))
         body = merge_markdown(next(bodies), next(bodies), document.body, lambda: Sides("drop", "note"))
-        extended = header.Document(document.opening, document.fields, document.closing, body)
+        extended = replace(document, body=body)
         if tags := [
             tag for tag in drop.items("tags") if tag not in (*document.items("tags"), *match[1].items("tags"))
         ]:
-            extended = extended.with_value("tags", ", ".join((*document.items("tags"), *tags)))
+            extended = extended.with_items("tags", (*document.items("tags"), *tags))
         if extended != document:
-            self._write(match[0], extended.with_value("updated", format_date(self._now)).render())
+            self._write(match[0], extended.with_date("updated", format_date(self._now)).render())
         return True
 
     def _add_note(self, path: str, drop: header.Document, source: str) -> bool:
@@ -188,8 +199,8 @@ class _Filer:
         }
         if drop.value("source") and not drop.field("origin"):
             keys["origin"] = drop.value("source")
-        data = notes.compose(keys, drop.body, (field for field in drop.fields if field.key not in keys))
-        self._write(note, data.decode())
+        data = notes.compose(keys, drop.body, drop.fields)
+        self._add(note, data)
         self._new_notes.setdefault(notes.fingerprint(drop.body), {})[note] = notes.summarize(note, data)
         return True
 
@@ -245,11 +256,12 @@ def with_upkeep(clone: Clone, left_alone: Collection[str]) -> Upkeep:
 
 
 def _drops_and_index(clone: Clone, commit: str) -> dict[str, Entry]:
-    files = clone.history.files(commit, INDEX, INBOX, deep=False)
+    files = clone.history.files(commit, INDEX, VAULT, INBOX, deep=False)
+    is_vault = VAULT in files or clone.folder.exists(VAULT)
     return {
         path: entry
         for path, entry in files.items()
-        if entry.is_file and (path == INDEX or is_drop_name(path))
+        if entry.is_file and (path == INDEX or is_drop_name(path, in_vault=is_vault))
     }
 
 

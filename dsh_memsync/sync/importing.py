@@ -1,4 +1,4 @@
-"""On a primary, takes in what the plugins kept elsewhere: dsh-notebook's file and dsh-mm's old folders.
+"""On a primary, takes in what was there before: a vault, dsh-notebook's file and dsh-mm's old folders.
 
 `store.importing` tells whether a folder was dsh-mm's. It is apart because the first lock must ask that.
 """
@@ -12,9 +12,15 @@ from dsh_memsync.errors import DamagedRecordError, MemsyncError, explain, name_s
 from dsh_memsync.formats import header, notebook, topics
 from dsh_memsync.formats.encoding import decode
 from dsh_memsync.formats.markdown import relinked
-from dsh_memsync.formats.paths import NOTEBOOK, TOPICS
+from dsh_memsync.formats.paths import NOTEBOOK, TOPICS, VAULT
+from dsh_memsync.store import vault
 from dsh_memsync.store.folder import Folder, version_of
-from dsh_memsync.store.importing import has_traces, is_taken_in, old_topics, record_taken_in
+from dsh_memsync.store.importing import (
+    has_traces,
+    is_taken_in,
+    old_topics,
+    record_taken_in,
+)
 from dsh_memsync.store.inbox import looks_like_transcript
 from dsh_memsync.store.layout import Layout
 from dsh_memsync.store.locks import write_lock
@@ -27,9 +33,10 @@ _TOOL = "import"
 
 
 def adopt(folder: Folder) -> None:
-    """Imports the old notebook's new lines. Costs a `stat` if there are none, and a failure stops nothing."""
+    """Marks a vault, and imports the old notebook's new lines. It is cheap, and a failure stops nothing."""
     try:
         if folder.config.writes_everything:
+            _mark_vault(folder)
             _import_notebook(folder)
     except (MemsyncError, OSError) as error:
         log.warning("%s", explain(error))
@@ -53,6 +60,12 @@ def unadopted(folder: Folder) -> list[str]:
 
 def old_notebook(folder: Folder) -> Path:
     return folder.config.source.home / "dsh-notebook" / "notes.md"
+
+
+def _mark_vault(folder: Folder) -> None:
+    if vault.needs_marker(folder):
+        with editing(folder, _TOOL, is_new_text=False) as edit:
+            edit.write(VAULT, vault.MARKER_TEXT)
 
 
 def _import_notebook(folder: Folder) -> None:

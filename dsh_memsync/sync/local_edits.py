@@ -11,6 +11,7 @@ from dsh_memsync.config import Config
 from dsh_memsync.formats import header, notes, topics
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode, is_blank, is_wiped
+from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.names import printable, stem_of
 from dsh_memsync.formats.paths import INBOX, TOPICS, is_drop_name, is_prose
 from dsh_memsync.formats.places import Outline, placed_lines
@@ -112,8 +113,7 @@ def _as_drop(path: str, before: str, after: str) -> bytes | None:
         return notes.compose(keys, facts)
     if not before:
         keys = {"title": notes.title_of(path, new), "origin": name}
-        kept = (field for field in new.fields if field.key not in keys)
-        return notes.compose(keys, new.body, kept)
+        return notes.compose(keys, new.body, new.fields)
     title = f"Edit to {name}" if added else f"Lines deleted from {name}"
     return notes.compose({"title": title, "origin": name}, added or removed)
 
@@ -131,10 +131,10 @@ def _only_in(one: header.Document, other: header.Document) -> str:
 
 def _lines_only_in(text: str, other: str) -> str:
     """The lines of `text` that `other` lacks, with the headings, dates and labels that they stand under."""
-    known = Counter((line.place, header.one_line(line.text)) for line in Outline.of(other).lines)
+    known = Counter((line.place, one_line(line.text)) for line in Outline.of(other).lines)
     outline, found = Outline.of(text), []
     for line in outline.lines:
-        known[key := (line.place, header.one_line(line.text))] -= 1
+        known[key := (line.place, one_line(line.text))] -= 1
         if known[key] < 0:
             found.append(line)
     return notes.clean_body(outline.excerpt(found))

@@ -21,7 +21,7 @@ from dsh_memsync.config.remembered import key_of
 from dsh_memsync.errors import DamagedRecordError
 from dsh_memsync.formats.conflicts import marker_of, split_units
 from dsh_memsync.formats.encoding import is_wiped, text_of
-from dsh_memsync.formats.header import file_lines
+from dsh_memsync.formats.lines import file_lines
 from dsh_memsync.formats.markdown import has_words
 from dsh_memsync.formats.paths import INDEX
 from dsh_memsync.repo.clone import Clone

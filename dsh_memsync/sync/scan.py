@@ -244,7 +244,7 @@ class _Scanner:
         if inbox.is_transcript_in(folder, path):
             return
         if scope is Scope.OTHER and old is None:
-            found.outside.append(path)
+            self._leave_outside(path)
             return
         content = folder.read(path, _START_BYTES)
         if content and content.size > self._config.max_file_bytes:
@@ -262,6 +262,17 @@ class _Scanner:
                     found.held[path] = refusal.explained()
             elif not is_ignore_file(path):  # that one is this device's own, and must not become a drop
                 found.forbidden.append(path)
+
+    def _leave_outside(self, path: str) -> None:
+        """git sees a link to a folder as a file, and no `include` would make the notes in it sync."""
+        place = self._clone.folder.root / path
+        if place.is_symlink() and place.is_dir() and scope_of(f"{path}/x.md", self._config) is Scope.MEMORY:
+            self._found.warnings.append(
+                f"{path}/ is a symlink, so nothing in it syncs or is searched. Remove the link, move the "
+                f"real folder to {place}, and put a link to that in its old place."
+            )
+        else:
+            self._found.outside.append(path)
 
     def _hold_unless_unchanged(self, path: str, old: Entry | None, start: Content) -> None:
         """A device with a higher limit may have sent it. A file of another size is not read to its end."""

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from dsh_memsync.errors import name_some
 from dsh_memsync.formats.dates import local_now
-from dsh_memsync.formats.encoding import decode, is_wiped
+from dsh_memsync.formats.encoding import decode, encode_like, is_wiped
 from dsh_memsync.merge import Sides, identity, merge_text
 from dsh_memsync.merge.likeness import Facts, facts_in, nearest, words_in
 from dsh_memsync.repo.clone import Clone
@@ -199,7 +199,7 @@ def _merged(path: str, base: bytes, ours: bytes, theirs: bytes, sides: Sides) ->
     old, mine, other = map(decode, (base, ours, theirs))
     if old is None or mine is None or other is None:
         return ours
-    return merge_text(path, old, mine, other, lambda: sides).encode()
+    return encode_like(ours, merge_text(path, old, mine, other, lambda: sides))
 
 
 def _searched_and_replaced(saves: Mapping[str, tuple[bytes | None, bytes]]) -> set[str]:

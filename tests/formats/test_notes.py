@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_memsync.formats import header
+from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.names import slug
 from dsh_memsync.formats.notes import summarize
 
@@ -69,7 +70,7 @@ def test_setting_a_key_changes_no_other_line_and_forges_no_key(tail, value):
     assert header.parse(tail).render() == tail
     edited = header.parse(header.parse(text).with_value("title", value).render())
     assert [field.key for field in edited.fields] == ["keep", "title"]
-    assert (edited.value("title"), edited.body) == (header.one_line(value), tail)
+    assert (edited.value("title"), edited.body) == (one_line(value), tail)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats import conflicts, header, notebook, notes
 from dsh_memsync.formats.encoding import decode, is_blank
+from dsh_memsync.formats.lines import bom_of, file_lines, one_line
 from dsh_memsync.formats.sections import Sections, section_body, with_new_lines
 from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import open_catalog
@@ -93,7 +94,7 @@ def test_any_bytes_are_a_note_or_a_named_problem(data):
 def test_setting_a_header_key_leaves_the_other_lines_alone(text, key, value):
     before = header.parse(text)
     after = header.parse(before.with_value(key, value).render())
-    assert after.value(key) == header.one_line(value)
+    assert after.value(key) == one_line(value)
     assert after.body.endswith(before.body) or after.body.endswith(before.body.removeprefix("\n"))
     assert [f.raw for f in after.fields if f.key != key] == [f.raw for f in before.fields if f.key != key]
 
@@ -117,7 +118,7 @@ def test_settling_a_block_changes_no_byte_around_it(before, after):
 def test_any_line_is_a_notebook_line_and_adding_or_deleting_one_leaves_the_others_alone(
     text, content, tag, at
 ):
-    found, before = notebook.parse(text), header.file_lines(text)
+    found, before = notebook.parse(text), file_lines(text)
     assert len(found) == sum(bool(line.strip()) for line in before)
     with contextlib.suppress(UsageError):
         line = notebook.new_line(content, tag, "2026-10-25T02:49:12.000Z")
@@ -127,18 +128,16 @@ def test_any_line_is_a_notebook_line_and_adding_or_deleting_one_leaves_the_other
             [*found.values(), line],
         )
     if at < len(before):
-        assert notebook.without_line(text, at + 1) == header.bom_of(text) + "".join(
-            before[:at] + before[at + 1 :]
-        )
+        assert notebook.without_line(text, at + 1) == bom_of(text) + "".join(before[:at] + before[at + 1 :])
 
 
 @given(texts, st.sampled_from(["A", "New"]), lines)
 def test_adding_to_any_core_memory_keeps_every_line(text, name, addition):
     assert Sections(text).render() == text
-    assert keeps_in_order(header.file_lines(text), with_new_lines(text, addition))
+    assert keeps_in_order(file_lines(text), with_new_lines(text, addition))
     with contextlib.suppress(UsageError):
         (sections := Sections(text)).append(name, section_body(name, addition))
-        assert keeps_in_order(header.file_lines(text), sections.render())
+        assert keeps_in_order(file_lines(text), sections.render())
 
 
 @given(lines, lines, lines, st.booleans())
@@ -176,6 +175,6 @@ def test_any_text_makes_a_drop_that_keeps_it_or_a_named_error(text, title, tags)
         title, data = inbox.compose_drop(text, title, tags)
         drop = header.parse(data.decode())
         assert (drop.value("title"), notes.clean_body(drop.body)) == (
-            header.one_line(title),
+            one_line(title),
             notes.clean_body(header.parse(text).body),
         )

@@ -4,7 +4,7 @@ import re
 from dsh_memsync.config.keys import KEYS
 from dsh_memsync.failures import HostError
 from dsh_memsync.formats.topics import TYPES
-from dsh_memsync.search.entries import Kind
+from dsh_memsync.search.searched import Kind
 from dsh_memsync.status.report import State
 from dsh_memsync.sync.holds import Hold
 from dsh_memsync.web.server import STATIC

@@ -11,7 +11,7 @@ from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode, Seq
 
 from dsh_memsync.config.load import compose
 from dsh_memsync.errors import ConfigError
-from dsh_memsync.formats.header import append_lines, bom_of, newline_of
+from dsh_memsync.formats.lines import append_lines, bom_of, newline_of
 
 Row = dict[str, Node]
 INSERTED = "(inserted)"

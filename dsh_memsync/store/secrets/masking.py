@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dsh_memsync.config.model import Config, model_keys
-from dsh_memsync.formats.header import shorten
+from dsh_memsync.formats.lines import shorten
 from dsh_memsync.store.secrets.scan import Secret, find_secrets
 
 MASK = "[secret]"

@@ -12,7 +12,8 @@ from markdown_it.token import Token
 from dsh_memsync.agent.prompt import build_prompt
 from dsh_memsync.config import Config
 from dsh_memsync.errors import NotFoundError, UsageError
-from dsh_memsync.formats import budget, conflicts, header, topics
+from dsh_memsync.formats import budget, conflicts, topics
+from dsh_memsync.formats.lines import BOM
 from dsh_memsync.service.editor import (
     Saved,
     delete_file,
@@ -48,7 +49,7 @@ _CLOSE: _Step = ("close",)
 
 
 def file_json(site: Site, path: str, text: str | None) -> Json:
-    shown = {"text": (text or "").removeprefix(header.BOM), "bytes": len((text or "").encode())}
+    shown = {"text": (text or "").removeprefix(BOM), "bytes": len((text or "").encode())}
     revision = site.revisions.remember(text)
     return {"path": path, **shown, "revision": revision} | site.access.local_text().flag(path)
 
@@ -148,7 +149,7 @@ _LISTING = {**_KIND, "tag": NAME, **PAGING}
 
 
 def _note_json(site: Site, path: str, text: str) -> Json:
-    id, kind = identity_of(path)
+    id, kind = identity_of(site.folder, path)
     about: Json = {"id": id, "path": path, "kind": kind, "conflict": conflicts.has_block(text)}
     about |= site.access.local_text().flag(path)
     return about | asdict(form_of(path, text)) | {"revision": site.revisions.remember(text)}

@@ -38,10 +38,12 @@ export const view = h(
 export const isChanged = () => Boolean(file) && draft.isChanged;
 export const shows = (entry) => entry.id === file?.id;
 
+const isFixed = ({ kind }) => !kind || kind === "drop" || kind === "file";
+
 function modes() {
   if (file.kind === "notebook") return isWritable ? ["edit"] : [];
   if (file.isNew) return ["edit", "preview"];
-  if (file.kind === "drop" || !file.kind) return ["preview"];
+  if (isFixed(file)) return ["preview"];
   return isWritable ? ["preview", "edit", "history"] : ["preview", "history"];
 }
 
@@ -91,7 +93,7 @@ async function remove() {
 }
 
 function controls() {
-  if (!isWritable || file.isNew || isGone || file.kind === "drop" || !file.kind) return [];
+  if (!isWritable || file.isNew || isGone || isFixed(file)) return [];
   const action = { note: "archive", archived: "restore" }[file.kind];
   return [
     action && button("", `memory.${action}`, () => archive(action)),

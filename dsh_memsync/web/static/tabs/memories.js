@@ -9,7 +9,7 @@ import * as reader from "../reader.js";
 
 const PAGE = 20;
 const MOST_TAGS = 4;
-const KINDS = ["", "note", "topic", "notebook", "drop", "archived"];
+const KINDS = ["", "note", "topic", "notebook", "drop", "file", "archived"];
 let [offset, asked] = [0, 0];
 
 const again =
