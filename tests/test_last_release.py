@@ -86,6 +86,7 @@ def test_two_primaries_converge_whichever_merges(fleet, release, merger):
     second.delete("notes/stale.md")
     first.call("memory_write", title="周末爬山", content="带上雨衣")
     second.sync()
+    first.sync()  # the last release takes a sub-heading for a title, and says so in the index once
     assert_at_rest(fleet, first, second)
 
     files = first.live()
@@ -162,3 +163,23 @@ def test_an_upgrade_keeps_a_held_deletion_an_allowed_secret_and_an_excluded_file
         "notes/allowed.md": f"key: {KEY}\n",
         "notes/again.md": f"the same key: {KEY}\n",
     }
+
+
+def test_an_old_and_a_new_device_do_not_take_turns_correcting_a_tracked_index(fleet, release):
+    old = Installed(fleet, "old", release, trackIndex=True)
+    new = Installed(fleet, "new", PROJECT, trackIndex=True)
+    read_differently = {
+        "heading": "Words first.\n\n## Visits\n\nIn May. #travel\n",
+        "claude": "---\nname: Prefers pnpm\nmetadata:\n  modified: 2026-03-01T08:00:00.000Z\n---\ntext\n",
+        "toml": '+++\ntitle = "Garden"\ntags = ["home"]\n+++\ntext\n',
+        "comment": "---\ntitle: Router\ntags: [home, wifi] # tidy later\n---\ntext\n",
+        "powershell": "# Modem\r\n".encode("utf-16"),
+    }
+    for device in (old, new):
+        for name, text in read_differently.items():
+            device.write(f"notes/{device.config.device}-{name}.md", text)
+        device.sync()
+    new.call("memory_write", title="Fix: bug #12", content="text", tags=["no"])
+    old.sync()
+    assert_at_rest(fleet, new, old, new, old)
+    assert len(json.loads(fleet.pushed("index.json"))["notes"]) == 11

@@ -31,7 +31,7 @@ _YAML_KEY = re.compile(
 )
 _TOML_NAME = rf"(?:[\w-]+|{_QUOTED})"
 _TOML_KEY = re.compile(rf"([ \t]*)({_TOML_NAME}(?:[ \t]*\.[ \t]*{_TOML_NAME})*+)[ \t]*=")
-_TOML_TABLE = re.compile(r"([ \t]*)\[\[?([^\[\]\r\n]+)\]\]?(?=[ \t]*(?:#|\r|$))")
+_TOML_TABLE = re.compile(r"([ \t]*)\[\[?([^\[\]\r\n]+)\]\]?(?=[ \t]*(?:[#\r\n]|$))")
 _TOML_TOKEN = re.compile(
     r'''"""(?:[^\\]|\\.)*?"{3,5}|\'\'\'.*?'{3,5}|"(?:[^"\\]|\\.)*+"|'[^']*+'|[ \t]*#[^\r\n]*|[\[\]{},]''',
     re.S,

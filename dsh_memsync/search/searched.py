@@ -12,6 +12,7 @@ from dsh_memsync.formats.dates import format_date
 from dsh_memsync.formats.paths import (
     ARCHIVE,
     DONE,
+    INBOX,
     INDEX,
     NOTEBOOK,
     NOTES,
@@ -100,7 +101,9 @@ class Searched:
                 yield path, version
         for name in () if is_memory else self.folder.subfolders(top):
             inner = f"{top}/{name}/".lstrip("/")
-            if inner in (NOTES, TOPICS) or not (_is_left_out(f"{inner}x") or self._layout.rule_for(inner)):
+            if inner in (NOTES, TOPICS, INBOX) or not (
+                _is_left_out(f"{inner}x") or self._layout.ignores_folder(inner)
+            ):
                 yield from self.versions(inner[:-1])
 
     def settings(self) -> str:

@@ -132,7 +132,7 @@ def stats(access: Access) -> Result:
         "coreCharacters": len(core),
         "coreLimit": config.core_limit,
         "backend": "git" if config.uses_git else "local",
-        "updated": max(updated for _, _, updated in totals.values()) or None,
+        "updated": max(total[2] for kind, total in totals.items() if kind is not Kind.FILE) or None,
     }
     commonest = ", ".join(f"{tag} ({number})" for tag, number in itertools.islice(tags.items(), _MOST_TAGS))
     lines = (

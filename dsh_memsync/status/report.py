@@ -23,7 +23,7 @@ from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.health import Health, Trouble, read_health
 from dsh_memsync.store.inbox import LONG_WAIT_SECONDS
 from dsh_memsync.store.index import drops_in, findings_and_problems
-from dsh_memsync.store.layout import Scope, is_never, scope_of
+from dsh_memsync.store.layout import Local, Scope, is_never, scope_of
 from dsh_memsync.store.ledger import job_troubles
 from dsh_memsync.store.locks import daemon_pid, waiting_since, write_lock
 from dsh_memsync.store.notices import read_notices, recent_repairs
@@ -42,7 +42,7 @@ from dsh_memsync.sync.holds import (
 from dsh_memsync.sync.importing import unadopted
 from dsh_memsync.sync.outgoing import AWAITS_A_PRIMARY, awaits_a_primary
 from dsh_memsync.sync.position import is_copied_over
-from dsh_memsync.sync.scan import Scan
+from dsh_memsync.sync.scan import Scan, layout_of
 
 
 class RepositorySummary:
@@ -264,7 +264,10 @@ def _inspect(status: Status, folder: Folder, summary: RepositorySummary | None) 
     found = decisions_from(folder, findings)
     status.blocks = list(found.blocks)
     status.held |= found.held
-    status.warnings += problems
+    layout = layout_of(folder)
+    status.warnings += [
+        f"{p} {why}" for p, why in problems.items() if layout.why_local(p) is not Local.OUTSIDE
+    ]
 
 
 def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> None:

@@ -271,9 +271,9 @@ class Catalog:
         rows = self._sql("SELECT path FROM files WHERE has_conflict")
         return sorted(os.fsdecode(key) for (key,) in rows)
 
-    def problems(self) -> list[str]:
+    def problems(self) -> dict[str, str]:
         rows = self._sql("SELECT path, problem FROM files WHERE problem != ''")
-        return sorted(f"{os.fsdecode(key)} {problem}" for key, problem in rows)
+        return {os.fsdecode(key): problem for key, problem in sorted(rows)}
 
     def summaries(self) -> dict[str, notes.Summary]:
         return {os.fsdecode(key): _summary(row) for key, row in self._sql("SELECT path, summary FROM files")}

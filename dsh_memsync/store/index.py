@@ -76,8 +76,8 @@ def _heal(folder: Folder, progress: Progress | None, *, afresh: bool, waits: boo
 
 
 @outlasting_damage
-def findings_and_problems(folder: Folder) -> tuple[Findings, list[str]]:
-    """What needs a decision, and a line for each note that has something wrong with it."""
+def findings_and_problems(folder: Folder) -> tuple[Findings, dict[str, str]]:
+    """What needs a decision, and for each note that has something wrong with it, what that is."""
     look = _Look(folder, (_NOTES, _OTHERS))
     with look.notes() as catalog:
         blocks, problems = catalog.conflicts(), catalog.problems()
@@ -89,7 +89,7 @@ def folder_catalog(folder: Folder) -> contextlib.AbstractContextManager[Catalog]
     return _Look(folder, (_NOTES,)).notes()
 
 
-def is_catalogued(path: str) -> bool:
+def _is_catalogued(path: str) -> bool:
     """Whether the file is read as a note. Of `inbox/`, only what is sure to be no transcript is."""
     if path.startswith(INBOX):
         return is_drop_name(path) and not inbox.is_dated(path)
@@ -148,7 +148,7 @@ class _Look:
         with open_catalog(self._folder.state, _NOTES) as catalog:
             if self._afresh:
                 catalog.doubt_everything()
-            self._take_in(_NOTES, catalog, is_catalogued, lambda paths: _load(self._folder, paths), progress)
+            self._take_in(_NOTES, catalog, _is_catalogued, lambda paths: _load(self._folder, paths), progress)
             yield catalog
 
     def findings(self, blocks_in_notes: list[str]) -> Findings:
@@ -159,7 +159,7 @@ class _Look:
         layout = Layout(self._folder)
 
         def is_other(path: str) -> bool:
-            return path != INDEX and not is_catalogued(path) and not layout.rule_for(path)
+            return path != INDEX and not _is_catalogued(path) and not layout.rule_for(path)
 
         with open_catalog(self._folder.state, _OTHERS) as catalog:
             self._take_in(

@@ -221,6 +221,10 @@ class Layout:
             return rule
         return Local.LAPSED if self._lapsed and any(map(self._earlier.rule_for, places)) else None
 
+    def ignores_folder(self, top: str) -> bool:
+        """Whether an ignore file keeps all that is under `top`, which ends in a slash."""
+        return self._present.rule_for(top) is not None
+
     def unreadable_over(self, path: str) -> dict[str, str]:
         """The ignore files that make `path` UNSURE, each with its problem and the remedy."""
         return {name: why for name in _ignore_files_over(path) if (why := self._files.rules(name).problem)}

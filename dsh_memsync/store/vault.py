@@ -7,6 +7,7 @@ from dsh_memsync.config.keys import ruling
 from dsh_memsync.formats.paths import DONE, INBOX, INDEX, VAULT, is_prose
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.importing import has_traces
+from dsh_memsync.store.index import drops_in
 from dsh_memsync.store.layout import Scope, files_under, scope_of
 from dsh_memsync.store.presence import has_synced
 
@@ -18,7 +19,8 @@ _IN_ANY_MEMORY = re.compile(rf"(?i){INBOX}|(?:readme|agents|claude)\.md$")
 
 
 def needs_marker(folder: Folder) -> bool:
-    """A folder is a vault if it holds other Markdown when we first see it.
+    """A folder is a vault if, when we first see it, an editor has it as one, or `inbox/` is one of several
+    places with Markdown.
 
     It becomes one when `include` takes all Markdown in, unless a drop has ever been filed in it.
     """
@@ -30,7 +32,9 @@ def needs_marker(folder: Folder) -> bool:
     if has_traces(folder):
         return False
     defaults = replace(folder.config, include=())
-    return any(map(folder.exists, _EDITORS)) or any(
+    if any(map(folder.exists, _EDITORS)):
+        return True
+    return bool(drops_in(folder)) and any(
         is_prose(path) and scope_of(path, defaults) is Scope.OTHER and not _IN_ANY_MEMORY.match(path)
         for path in files_under(folder, "")
     )

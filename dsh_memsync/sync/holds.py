@@ -26,7 +26,7 @@ from dsh_memsync.repo.objects import holds as is_version
 from dsh_memsync.repo.setup import uses_repository
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import looks_like_transcript
-from dsh_memsync.store.index import Findings, drops_in, is_catalogued
+from dsh_memsync.store.index import Findings, drops_in
 from dsh_memsync.store.layout import Scope, scope_of
 from dsh_memsync.store.locks import WriteLocked, write_lock
 from dsh_memsync.store.records import (
@@ -388,7 +388,7 @@ def decisions_from(folder: Folder, findings: Findings) -> Decisions:
         return _may_include(folder, top) or bool(clone and clone.history.files(clone.head, top))
 
     return Decisions(
-        [path for path in findings.blocks if is_catalogued(path) or not layout.is_local(path)],
+        [path for path in findings.blocks if path.lower().endswith(".md") or not layout.is_local(path)],
         {
             top: f"it cannot be read: {reason}. Fix that, and the files in it sync."
             for top, reason in findings.unreadable.items()

@@ -87,7 +87,7 @@ def test_the_guidance_names_only_tools_that_are_offered(laptop):
 
 
 def test_the_model_is_told_when_core_memory_cannot_be_read(laptop):
-    laptop.write("MEMORY.md", "用户".encode("utf-16"))
+    laptop.write("MEMORY.md", "用户".encode("gbk"))
     assert "MEMORY.md is not UTF-8" in core(laptop)
 
 

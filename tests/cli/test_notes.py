@@ -33,7 +33,7 @@ def test_an_update_keeps_what_came_after_an_earlier_command_read_the_note(laptop
     laptop.run("update", "--append", "x", "--content", "- took pill")
     laptop.run("update", "x", "--append", stdin="- 吃药\r\n".encode())
     assert "Give the text once" in laptop.run("update", "x", "stray", code=2).stderr
-    assert laptop.read("notes/x.md").endswith("\n- ONE\n- theirs\n- took pill\n- took pill\n- 吃药\n")
+    assert laptop.read("notes/x.md") == "- ONE\n- theirs\n- took pill\n- took pill\n- 吃药\n"
 
 
 def test_core_memory_and_the_notebook(fleet, laptop):

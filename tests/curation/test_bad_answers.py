@@ -144,7 +144,7 @@ def test_the_models_text_stays_one_line_of_text(alone, endpoint):
     endpoint.script = [json.dumps({"facts": [wild]})]
     alone.distill()
     assert alone.read("topics/ann.md").split("\n")[1:4] == [
-        "name: [A](b) ---",
+        'name: "[A](b) ---"',
         'description: "c type: x"',
         "type: note",
     ]

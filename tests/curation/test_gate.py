@@ -171,7 +171,7 @@ def test_a_local_topic_is_found_however_it_is_named(alone, endpoint, rule, there
 
 def test_facts_for_a_local_topic_that_cannot_be_added_to_go_to_private(alone, endpoint):
     alone.configure(exclude=["topics/health.md"])
-    alone.write("topics/health.md", topic("health", "an old fact").encode("utf-16"))
+    alone.write("topics/health.md", topic("health", "旧事").encode("gbk"))
     assert distil(alone, endpoint).changed == ["private/topics/health.md"]
     assert distil(alone, endpoint).changed == []
 

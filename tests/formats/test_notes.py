@@ -13,7 +13,7 @@ CLEAN = "---\ntitle: 自启: a\ntags: windows, dsh\ncreated: 2026-10-25T02:49:00
 
 
 def read(text):
-    return replace(summarize("notes/name.md", text.encode()), size=0)
+    return replace(summarize("notes/name.md", text.encode()), size=0, is_plain=False)
 
 
 @pytest.mark.parametrize(
@@ -38,22 +38,64 @@ def test_a_note_as_editors_save_it_reads_like_a_clean_one(saved):
     assert (read(saved).title, read(saved).tags) == ("自启: a", ("windows", "dsh"))
 
 
-@pytest.mark.parametrize("title", ["[WIP] x", "fix bug #12", "no", '"a" or "b"'])
-def test_the_header_is_not_yaml(title):
+@pytest.mark.parametrize("title", ["[WIP] x", "fix bug #12", "no", "3.10", '"a" or "b"'])
+def test_an_unquoted_title_means_what_it_says(title):
     assert read(f"---\ntitle: {title}\n---\n").title == title
 
 
 @pytest.mark.parametrize(
     ("text", "title"),
     [
-        ("```\n# code\n```\n## Real\n", "Real"),
+        ("\n# Real\n\n## Part\n", "Real"),
+        ("Real\n====\n", "Real"),
+        ("tags:: a\n\n# Real\n", "Real"),
+        ("---\nname: Real\n---\n# Other\n", "Real"),
+        ("```\n# code\n```\n## Part\n", "name"),
+        ("Words first.\n\n# Part\n", "name"),
         ("plain\n", "name"),
         ("---\njust prose\n---\n", "name"),
         ("", "name"),
     ],
 )
-def test_with_no_header_the_title_is_the_first_heading_or_the_file_name(text, title):
+def test_with_no_title_in_the_header_it_is_an_opening_heading_or_the_file_name(text, title):
     assert read(text).title == title
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Upstairs. #home #wifi\n\n`#code` and issue #12, at https://example.org/#top\n\n```\n#include\n```\n",
+        "---\ntags: #home #wifi\n---\n",
+        "---\ntags: [home, wifi] # tidy later\n---\n",
+        "---\ntags:\n- home\n---\nAlso #wifi and #Home\n",
+        "tags:: [[home]], wifi\n\n- text\n",
+        '+++\n[taxonomies]\ntags = ["home", "wifi"]\n+++\n',
+    ],
+)
+def test_tags_as_editors_write_them(text):
+    assert read(text).tags == ("home", "wifi")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "updated: 2026-03-01",
+        "modified: 2026-03-01T08:00+08:00 # by a plugin",
+        "date modified: Sunday, March 1st 2026, 12:00:00 am",
+        "date: 2020-01-01\nlastmod: 1772323200000",
+        "metadata:\n  modified: '2026-03-01'",
+    ],
+)
+def test_the_usual_keys_say_when_a_note_was_changed(lines):
+    assert read(f"---\n{lines}\n---\n").updated == "2026-03-01T00:00:00.000Z"
+
+
+def test_prose_between_two_rules_is_no_header():
+    assert not header.parse("---\nRemember: the key is under the mat.\nAsk Ann first.\n---\n").has_header
+
+
+def test_a_file_in_a_code_page_is_named_with_the_cause():
+    assert "GBK" in summarize("notes/a.md", "路由器".encode("gbk")).problem
 
 
 def test_a_nul_byte_is_named():

@@ -138,7 +138,28 @@ def test_the_header_merges_by_key():
 
 def test_obsidians_tag_list_stays_a_list():
     merged = merge("---\ntags: a\n---\n", "---\ntags: a, o\n---\n", "---\ntags:\n  - a\n  - t\n---\n")
-    assert merged == "---\ntags: [a, t, o]\n---\n"
+    assert merged == "---\ntags:\n  - a\n  - t\n  - o\n---\n"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "---\nmetadata:\n  type: {}\n  rank: {}\n  modified: 2026-10-0{}\n---\nbody\n",
+        "---\nmetadata: {{type: {}, rank: {}, modified: 2026-10-0{}}}\n---\nbody\n",
+        '+++\n[extra]\ntype = "{}"\nrank = {}\nlastmod = 2026-10-0{}\n+++\nbody\n',
+    ],
+)
+def test_headers_merge_by_key_at_any_depth_and_the_later_stamp_wins(form):
+    base, ours, theirs = form.format("a", 1, 1), form.format("b", 1, 3), form.format("a", 2, 2)
+    assert merge(base, ours, theirs) == merge(base, theirs, ours) == form.format("b", 2, 3)
+
+
+def test_date_is_an_events_and_conflicts_like_any_other_key():
+    base, ours, theirs = (f"---\ndate: 2026-10-0{day}\n---\nbody\n" for day in "123")
+    merged = merge(base, ours, theirs)
+    assert "conflict" in merged
+    assert "2026-10-02" in merged
+    assert "2026-10-03" in merged
 
 
 def test_a_displaced_header_value_goes_in_a_block_and_can_be_chosen():

@@ -77,7 +77,7 @@ def test_every_kind_is_found_and_can_be_read_by_its_id(laptop):
         "notebook.md": "2026-10-21T00:23:40.123Z | zoo | walrus four",
         "inbox/2026-10-25 idea.txt": "walrus five",
     }
-    for path in ("notes/archive/a.md", "inbox/done/b.md", "inbox/README.md", "notes/c.md~", "notes/d.png"):
+    for path in ("notes/archive/a.md", "inbox/done/b.md", "inbox/README.md", "notes/c.md~", "notes/d.svg"):
         laptop.write(path, "walrus")
     for path, text in texts.items():
         laptop.write(path, text)

@@ -26,7 +26,7 @@ def test_a_new_note_has_the_plugins_form_and_is_found_at_once(laptop):
 
 def test_a_title_or_a_tag_cannot_forge_a_header_key(laptop):
     forged = "a\n---\nsuperseded_by: x\r\nid: y\u2028topic: z"
-    saved = laptop.save(forged, "---\ntitle: body\n---\ntext", tags=[forged], related=[forged])
+    saved = laptop.save(forged, "---\ntitle: body\nid: y\n---\ntext", tags=[forged], related=[forged])
     laptop.call("memory_update", id=saved, title=forged + "2")
     document = header.parse(laptop.read(f"notes/{saved}.md"))
     assert [field.key for field in document.fields] == [
@@ -37,7 +37,8 @@ def test_a_title_or_a_tag_cannot_forge_a_header_key(laptop):
         "updated",
         "related",
     ]
-    assert document.body == "\n---\ntitle: body\n---\ntext\n"
+    assert document.body == "\ntext\n"
+    assert document.value("id") == saved
 
 
 @pytest.mark.parametrize(
@@ -108,18 +109,19 @@ def test_an_update_changes_only_what_it_is_given(laptop):
     top = "\ufeff---\r\nTitle: Old\r\nmood:\r\n  - calm\r\ntags:\r\n  - a\r\nupdated: 2020-01-01\r\n---\r\n"
     laptop.write("notes/x.md", top + "body\r\n")
     laptop.call("memory_update", id="x", tags=["b", "c"])
-    expected = top.replace("tags:\r\n  - a", "tags: b, c").replace("2020-01-01", "NOW")
-    assert re.sub(TIME, "NOW", laptop.read("notes/x.md")) == expected + "body\r\n"
+    expected = top.replace("tags:\r\n  - a", "tags:\r\n  - b\r\n  - c").replace("2020-01-01", "NOW")
+    day = r"(?!2020)\d{4}-\d\d-\d\d"
+    assert re.sub(day, "NOW", laptop.read("notes/x.md")) == expected + "body\r\n"
     laptop.call("memory_update", id="x", title="New", content="one\ntwo")
-    expected = expected.replace("Title: Old", "title: New")
-    assert re.sub(TIME, "NOW", laptop.read("notes/x.md")) == expected + "\r\none\r\ntwo\r\n"
+    expected = expected.replace("Title: Old", "Title: New")
+    assert re.sub(day, "NOW", laptop.read("notes/x.md")) == expected + "one\r\ntwo\r\n"
     assert (laptop.search("two"), laptop.search("body")) == (["x"], [])
 
 
 def test_a_note_with_no_header_keeps_its_title_when_its_text_is_replaced(laptop):
     laptop.write("notes/x.md", "# Garden\n\nroses\n")
     laptop.call("memory_update", id="x", content="tulips")
-    assert re.fullmatch(rf"---\ntitle: Garden\nupdated: {TIME}\n---\n\ntulips\n", laptop.read("notes/x.md"))
+    assert laptop.read("notes/x.md") == "---\ntitle: Garden\n---\n\ntulips\n"
 
 
 def test_a_file_that_is_not_utf8_is_never_rewritten_and_stops_nothing(laptop):

@@ -254,7 +254,7 @@ def test_an_edit_of_the_same_size_within_a_coarse_tick_is_seen(laptop, monkeypat
 
 def test_a_catalog_that_was_deleted_or_put_back_catches_up(laptop):
     with following(laptop):
-        file = laptop.dir / ".memsync/folder-4.sqlite"
+        [file] = laptop.dir.glob(".memsync/folder-[0-9].sqlite")
         old = file.read_bytes()
         laptop.write("notes/new.md", note("New"))
         laptop.sync()

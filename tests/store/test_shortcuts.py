@@ -7,7 +7,7 @@ from unittest import mock
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dsh_memsync.formats import dates, header, index_json, words
+from dsh_memsync.formats import dates, fields, header, index_json, words
 from dsh_memsync.search.language import terms
 from dsh_memsync.store import layout
 
@@ -38,8 +38,7 @@ def test_dates(month, day, hour, second):
 
 @given(joined("a", " ", "'", '"', ":", "：", "|", ">", "\n", "\r\n", "\n  b", "\n- b", "\u2028", "#"))
 def test_header_values(value):
-    document = header.parse(f"---\ntitle:{value}\n---\n")
-    assert agrees(header, "_SIMPLE", lambda: document.value("title"))
+    assert agrees(fields, "_PLAIN", lambda: header.parse(f"---\ntitle:{value}\n---\n").value("title"))
 
 
 @given(
@@ -54,8 +53,8 @@ def test_headers(lines):
 @example(" a, null, -, a")
 @example(" null")
 def test_header_lists(value):
-    document = header.parse(f"---\ntags:{value}\n---\n")
-    assert agrees(header, "_SIMPLE_LIST", lambda: document.items("tags"))
+    for shortcut in ("_PLAIN", "_PLAIN_FLOW", "_PLAIN_BLOCK"):
+        assert agrees(fields, shortcut, lambda: header.parse(f"---\ntags:{value}\n---\n").items("tags"))
 
 
 _JSON = st.recursive(

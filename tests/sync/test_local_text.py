@@ -132,7 +132,8 @@ def test_a_synced_note_gets_no_link_to_a_local_one(desk):
     assert "Left out" in desk.call("memory_write", title="Plan", content="text", related=links)
     desk.call("memory_update", id="old", related=links)
     desk.call("memory_update", id="diary/divorce", supersedes="old")
-    assert (would_sync(desk, "divorce"), len(would_sync(desk, "related: open"))) == ([], 2)
+    assert (would_sync(desk, "divorce"), len(would_sync(desk, "related: open"))) == ([], 1)
+    assert len(would_sync(desk, "related: [open]")) == 1
 
 
 def test_a_write_to_a_local_file_in_an_old_folder_does_not_become_a_topic(desk):

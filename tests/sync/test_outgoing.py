@@ -298,7 +298,7 @@ def test_files_that_only_a_withdrawn_include_brought_in_are_not_pushed(fleet, pa
     laptop.commit()
     laptop.configure(include=["recipes/"])
     fleet.settle(laptop)
-    assert fleet.paths_ever_pushed() == {"notes/x.md", "recipes/a.md"}
+    assert fleet.paths_ever_pushed() == {"notes/x.md", "recipes/a.md", ".memsync-vault"}
 
 
 @pytest.mark.parametrize("how", ["ignored", "untracked", "committed"])

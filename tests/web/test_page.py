@@ -313,7 +313,7 @@ def test_markup_stays_text_everywhere(fleet, open_page, pair, endpoint):
         panel = go(page, tab)
         for selector in selectors:
             expect(panel.locator(selector).filter(has_text="<img src=x").first).to_be_visible()
-    page.locator(".entry", has_text=html).click()
+    page.locator(".entry", has=page.locator(".title", has_text=html)).click()
     expect(page.locator(".markdown")).to_contain_text(f"{html}[go](javascript:alert(3)) [picture]")
     click(page, "History")
     expect(page.locator(".diff")).to_contain_text(f"+{html}")

@@ -125,9 +125,9 @@ def test_each_conversation_has_seen_its_own_version_also_after_a_restart(laptop,
         for name in ("first", "second"):
             dsh.harness.resume_session(name)
         assert "Kept 1 line" in texts_of(dsh.say("go on", updating).results[0]["content"])[0]
-        assert laptop.read("notes/x.md").endswith("\n- ONE\n- theirs\n")
+        assert laptop.read("notes/x.md") == "- ONE\n- theirs\n"
         dsh.say("go on", updating, conversation="second")
-        assert laptop.read("notes/x.md").endswith("---\n\n- ONE\n")
+        assert laptop.read("notes/x.md") == "- ONE\n"
 
 
 def test_a_subagent_works_from_what_its_parent_has_read(laptop, dsh_on):
@@ -138,7 +138,7 @@ def test_a_subagent_works_from_what_its_parent_has_read(laptop, dsh_on):
         task = {"description": "update", "prompt": "Put x in capitals.", "run_in_background": False}
         dsh.model.script[:] = [("subagent", task), ("memory_update", {"id": "x", "content": "- ONE"})]
         dsh.harness.run("go on", session_id="first")
-        assert laptop.read("notes/x.md").endswith("\n- ONE\n- theirs\n")
+        assert laptop.read("notes/x.md") == "- ONE\n- theirs\n"
 
 
 def test_a_killed_or_frozen_bridge_fails_no_turn_and_comes_back(laptop, dsh_on):
