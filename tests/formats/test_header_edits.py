@@ -58,7 +58,7 @@ def headers(draw, write):
             comments.append(f"# above {len(comments)}: it's [so]")
             lines.insert(0, comments[-1])
         # After an unquoted title it would be text, and after a line of a longer value it could be.
-        if draw(st.booleans()) and len(lines) == 1 and (key != "title" or lines[0].endswith(("'", '"'))):
+        if draw(st.booleans()) and len(lines) == 1 and (key != "title" or lines[0][7] in "'\" "):
             comments.append(f"# beside {len(comments)}")
             lines[-1] += f"  {comments[-1]}"
         blocks.append(lines)
