@@ -147,7 +147,7 @@ def _listed(note: header.Document, keys: Sequence[str]) -> tuple[str, ...]:
 def _property(note: header.Document, key: str) -> re.Match[str] | None:
     """The value of one of Logseq's page properties, as a place in the body."""
     block = _PROPERTIES.match(note.body)
-    named = block and re.search(rf"(?im)^(?:- |  )?(?:{key}):: ?", block[0])
+    named = block and re.search(rf"(?i)(?<![^\r\n])(?:- |  )?(?:{key}):: ?", block[0])
     return re.compile(r"[^\r\n]*").match(note.body, named.end()) if named else None
 
 

@@ -17,7 +17,7 @@ from dsh_memsync.search.language import terms as terms_in
 from dsh_memsync.search.lookup import find, unwrapped
 from dsh_memsync.search.passages import snippet
 from dsh_memsync.search.rank import best_entries
-from dsh_memsync.search.searched import Kind
+from dsh_memsync.search.searched import Kind, kind_by_name
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.core_memory import read_core
@@ -181,11 +181,17 @@ def find_entry(
     access: Access, typed: str, *, prefers_archived: bool = False, to_change: bool = False
 ) -> Entry:
     """The entry that `typed` names. An id that the caller saw still names a file that has moved since."""
-    paths = filter(is_readable, paths_for(unwrapped(typed)))
+    paths = list(filter(is_readable, paths_for(unwrapped(typed))))
     name = next((place for path in paths if (place := follow(access, path)) != path), typed)
-    return access.ask(
-        lambda tables: find(tables, name, prefers_archived=prefers_archived, to_change=to_change)
-    )
+    try:
+        return access.ask(
+            lambda tables: find(tables, name, prefers_archived=prefers_archived, to_change=to_change)
+        )
+    except NotFoundError:
+        for path in filter(kind_by_name, paths):
+            with contextlib.suppress(OSError):
+                read_text(access.folder, path)  # raises, with the cause, if the file is there and is no text
+        raise
 
 
 def follow(access: Access, path: str) -> str:

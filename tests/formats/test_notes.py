@@ -69,6 +69,7 @@ def test_with_no_title_in_the_header_it_is_an_opening_heading_or_the_file_name(t
         "---\ntags: [home, wifi] # tidy later\n---\n",
         "---\ntags:\n- home\n---\nAlso #wifi and #Home\n",
         "tags:: [[home]], wifi\n\n- text\n",
+        "title:: Router\rtags:: home, wifi\r",
         '+++\n[taxonomies]\ntags = ["home", "wifi"]\n+++\n',
     ],
 )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dsh_memsync.errors import NotFoundError, UsageError
+from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from tests.fleet import git
 
 VAULT = {
@@ -185,6 +185,12 @@ def test_a_note_that_is_read_and_sent_back_changes_in_that_word_alone(laptop, te
     laptop.write("notes/n.md", text.encode())
     laptop.call("memory_update", id="n", content=laptop.call("memory_read", id="n").replace("up", "down"))
     assert (laptop.dir / "notes/n.md").read_bytes() == text.replace("up", "down").encode()
+
+
+def test_a_note_that_cannot_be_read_is_named_with_the_cause(laptop):
+    laptop.write("notes/n.md", "路由器".encode("gbk"))
+    with pytest.raises(MemsyncError, match=r"n\.md is not UTF-8: it may be in a Windows code page"):
+        laptop.call("memory_read", id="n")
 
 
 def test_the_advice_for_a_linked_notes_folder_works(fleet, laptop, tmp_path):
