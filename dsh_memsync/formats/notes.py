@@ -11,6 +11,7 @@ from dsh_memsync.formats import conflicts, header
 from dsh_memsync.formats.dates import format_date, normal_date, spelled_like
 from dsh_memsync.formats.encoding import decode, why_not_text
 from dsh_memsync.formats.fields import Field, join_items, split_items
+from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.markdown import inline_tags, opening_heading
 from dsh_memsync.formats.names import printable, stem_of
 from dsh_memsync.formats.paths import is_listed
@@ -135,6 +136,12 @@ def listed_tags(note: header.Document) -> tuple[str, ...]:
 
 def aliases_of(note: header.Document) -> tuple[str, ...]:
     return _listed(note, _ALIAS_KEYS)
+
+
+def project_of(note: header.Document) -> str:
+    """The project that it belongs to, or "" for a general note."""
+    name = _text_of(note.field("project")) or _text_of(note.field("metadata.project"))
+    return "" if name in ("null", "~") else one_line(name).strip("[]")[:MAX_TITLE]
 
 
 def _listed(note: header.Document, keys: Sequence[str]) -> tuple[str, ...]:

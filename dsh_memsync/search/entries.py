@@ -45,6 +45,7 @@ class Entry:
     created: str
     updated: str
     size: int
+    project: str = ""
 
 
 def id_of(path: str) -> str:
@@ -96,7 +97,17 @@ def _note(config: Config, path: str, kind: Kind, text: str, size: int, modified:
     title = one_line(title)[: notes.MAX_TITLE] or printable(stem_of(path))
     created, updated = notes.dates_of(document)
     either = created or updated or format_date(datetime.fromtimestamp(modified, UTC))
-    entry = Entry(id_of(path), kind, path, title, tags, created or either, updated or either, size)
+    entry = Entry(
+        id_of(path),
+        kind,
+        path,
+        title,
+        tags,
+        created or either,
+        updated or either,
+        size,
+        notes.project_of(document),
+    )
     body = "\n".join([body_of(document), *notes.header_values(document)])
     return Found(entry, body, notes.aliases_of(document), is_dated=bool(created or updated))
 

@@ -32,16 +32,17 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS entries (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
-        digest BLOB, folded_id TEXT, folded_title TEXT, folded_aliases TEXT);
+        project TEXT, digest BLOB, folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT);
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
     CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
     CREATE INDEX IF NOT EXISTS ages ON entries (kind, created);
+    CREATE INDEX IF NOT EXISTS projects ON entries (folded_project) WHERE folded_project != '';
     CREATE INDEX IF NOT EXISTS changes ON entries (updated);
     CREATE TABLE IF NOT EXISTS tags (number INTEGER, tag TEXT, PRIMARY KEY (number, tag)) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS tagged ON tags (tag);
     CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (title, tags, body, tokenize = ascii, prefix = 1);
 """
-_COLUMNS = "id, kind, path, title, tags, created, updated, size"
+_COLUMNS = "id, kind, path, title, tags, created, updated, size, project"
 _LAST_NUMBER = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'entries'"
 _UNSETTLED = "FROM files INDEXED BY unsettled WHERE history > 0 AND history = ?"
 _WEIGHTS = "3, 2, 1"  # title, tags, body
@@ -165,7 +166,7 @@ class Tables:
         number = self._last_number = 1 + (self._last_number or self._one(_LAST_NUMBER))
         row = vars(entry) | {"path": os.fsencode(entry.path), "tags": json.dumps(entry.tags)}
         aliases = "".join(f"\n{alias}\n" for alias in found.aliases)
-        folded = map(fold_for_search, (entry.id, entry.title, aliases))
+        folded = map(fold_for_search, (entry.project, entry.id, entry.title, aliases))
         self._rows["entries"].append((number, *row.values(), found.digest, *folded))
         self._rows["tags"] += [(number, _tag_key(tag)) for tag in entry.tags]
         if found.texts:
@@ -263,6 +264,11 @@ class Tables:
         total = self._sql(f"SELECT count(*) FROM entries WHERE {condition}", values).fetchone()[0]
         order = f"ORDER BY {date} DESC, number DESC LIMIT {min(limit, total)} OFFSET {min(offset, total)}"
         return self._entries(f"{condition} {order}", **values), total
+
+    def of_project(self, name: str) -> list[Entry]:
+        """Its notes, topics and drops, the last changed first."""
+        condition = "folded_project != '' AND folded_project = :name AND kind != :kind ORDER BY updated DESC"
+        return self._entries(condition, name=fold_for_search(name), kind=Kind.ARCHIVED)
 
     def at(self, path: str) -> list[Entry]:
         return self._entries("path = :path", path=os.fsencode(path))

@@ -27,6 +27,8 @@ class Access:
         self.config = config
         self.reporter = reporter
         self.seen = Seen()
+        self.project = ""
+        """The one that the reader works in, if any."""
         self.shown_lines: dict[int, Line] = {}
         """What this process last showed at each line number of the notebook."""
         self._stays = stays

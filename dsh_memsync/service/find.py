@@ -58,7 +58,7 @@ class Hit:
         tags = "".join(f" #{shorten(tag, _LONGEST_TAG)}" for tag in entry.tags[:_MOST_TAGS_OF_A_HIT])
         date = f" ({_local_day(entry.updated)})" if entry.updated else ""
         line = f"- [{entry.id}] {shorten(entry.title, notes.MAX_TITLE)}{tags}{date}"
-        line += f" ({STAYS})" * self.is_local
+        line += f" (project {entry.project})" * bool(entry.project) + f" ({STAYS})" * self.is_local
         return f"{line}\n  {self.snippet}" if self.snippet else line
 
     def as_json(self) -> dict[str, Any]:
