@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from dsh_memsync.config import Source, load
+from dsh_memsync.progress import Reporter
+from dsh_memsync.service.access import Access
+
 
 @dataclass(frozen=True)
 class Store:
@@ -26,6 +30,10 @@ def write_notes(home: Path, notes: list[dict]) -> None:
         (folder / f"{note['id']}.md").write_text(
             f"---\n{header}\n---\n\n{note['content']}\n", encoding="utf-8"
         )
+
+
+def opened(home: Path, model: str | None) -> Access:
+    return Access(load(Source.locate(home)), Reporter(), stays=True)
 
 
 def stores(data: Path, scratch: Path) -> Iterator[Store]:

@@ -66,8 +66,13 @@ def tmp_path(request, tmp_path, shared_place):
     shared_place.clear()
 
 
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture(autouse=True)
-def scratch_home(tmp_path, monkeypatch):
+def scratch_home(tmp_path, monkeypatch, cache):
     """No test reads or writes the real home folder, git configuration or proxy."""
     home = tmp_path / "home"
     home.mkdir()
@@ -80,6 +85,7 @@ def scratch_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("DSH_HOME", str(home / ".dsh"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))  # or each test would prepare the dictionary
     return home
 
 

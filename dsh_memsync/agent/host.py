@@ -34,6 +34,7 @@ class Host:
 
     def _keep_warm(self) -> None:
         """Brings the index up to date after each answer has gone, so that the next call need not."""
+        threading.Thread(target=self._access.dictionary.prepare, daemon=True).start()
         while True:
             time.sleep(_WARM_SECONDS)
             self._wrote.clear()

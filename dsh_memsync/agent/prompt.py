@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.errors import MemsyncError, explain
 from dsh_memsync.formats.budget import over_budget, visible, within_budget
-from dsh_memsync.search.language import words_and_pairs
-from dsh_memsync.search.recall import recall, sentences_of
+from dsh_memsync.search.recall import recall
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.find import Hit, listed, with_snippets
 from dsh_memsync.service.seen import Excerpt, lines_in
@@ -98,8 +97,7 @@ def recalled(access: Access, message: str, shown: Collection[str] = ()) -> list[
     if not config.auto_recall or not config.auto_recall_limit:
         return []
     least, limit = config.auto_recall_min_score, config.auto_recall_limit
-    entries = access.ask(lambda tables: recall(tables, message, least, limit))
-    terms = words_and_pairs("\n".join(sentences_of(message)))
+    entries, terms = access.ask(lambda tables: recall(tables, access.asker(), message, least, limit))
     new = (
         entry for entry in entries if entry.id not in shown and not _is_in_prompt(access.folder, entry.path)
     )

@@ -1,7 +1,10 @@
 """A time in the past as people type it, in English or Chinese. Pure: the clock is passed in."""
 
 import calendar
+import contextlib
+import itertools
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 
@@ -81,6 +84,33 @@ _CLOCK = re.compile(
 )
 _FRACTIONS = {"半": 30, "1刻": 15, "3刻": 45}
 _WITH_ZONE = re.compile(r"\d{4}.*\d:\d\d.*(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)")
+_NUMBER, _NUMERAL = rf"(?:\d{{1,3}}|an?|{'|'.join(_COUNTS)})", rf"[\d{_DIGITS}十半]{{1,3}}"
+_MONTH, _WEEKDAY = "(?:" + "|".join(_MONTHS) + ")", "(?:" + "|".join(_WEEKDAYS) + ")"
+_VAGUE = {
+    **dict.fromkeys(("recently", "lately", "最近", "近期"), "past 14d"),
+    **dict.fromkeys(
+        ("the other day", "a few days ago", "前几天", "这几天", "前二天", "这二天"),
+        "past 7d",
+    ),
+}
+_DAY_OF_MONTH = r"\d\d?(?:st|nd|rd|th)?"
+_IN_ENGLISH = (
+    r"\d{4}-\d\d-\d\d|(?:day before )?yesterday|today|last night|this (?:morning|afternoon)",
+    rf"(?:last |this )?{_WEEKDAY}|(?:last|this|over the) weekend|(?:last|this) (?:week|month|year|{_MONTH})",
+    rf"(?:last|past) {_NUMBER} (?:day|week|month)s|past (?:week|month|year)",
+    rf"{_NUMBER} (?:day|week|month|year)s? ago|recently|lately|the other day|a few days ago",
+    rf"(?:{_MONTH} {_DAY_OF_MONTH}|{_DAY_OF_MONTH} (?:of )?{_MONTH})(?:,? \d{{4}})?",
+    rf"(?:in|during) (?:{_MONTH}(?:,? \d{{4}})?|20\d\d)",
+)
+_IN_CHINESE = (
+    rf"(?:最近|过去) ?{_NUMERAL} ?个?(?:天|周|星期|月)|{_NUMERAL} ?个?(?:天|周|星期|月|年)前",
+    r"大?前天|昨[天日晚]|今[天日早]|(?<![每下])(?:(?:上+|这|本)个?)?(?:周|星期|礼拜)[一二三四五六日天末]",
+    r"(?:上+|这|本)个?(?:周|星期|礼拜|月)",
+    rf"(?:\d{{4}} ?年 ?|[今去]年)?{_NUMERAL} ?月(?:份| ?{_NUMERAL} ?[日号])?",
+    r"[今去前]年|最近|近期|[前这][几二]天",
+)
+_NAMED = re.compile(rf"(?i)(?<![a-z0-9])(?:{'|'.join(_IN_ENGLISH)})(?![a-z0-9])|{'|'.join(_IN_CHINESE)}")
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -95,14 +125,16 @@ class _UnclearError(Exception):
     """Its text ends a sentence that starts with what was typed."""
 
 
-def read_time(typed: str, now: datetime, zone: tzinfo | None = None) -> Period | None:
+def read_time(
+    typed: str, now: datetime, zone: tzinfo | None = None, *, may_be_ahead: bool = False
+) -> Period | None:
     """None if `typed` is no time at all. Raises for one that is ambiguous, impossible or still to come.
 
     The default `zone` is this device's, with its summer time.
     """
     try:
         found = _exact(fold(typed).strip(), zone) or _period(_plain(typed), now.astimezone(zone), zone)
-        if found and found.start > now:
+        if found and found.start > now and not may_be_ahead:
             raise _UnclearError(
                 f"is in the future: that is {found.start.astimezone(zone):%Y-%m-%d %H:%M}, and by this "
                 f"device's clock it is {now.astimezone(zone):%Y-%m-%d %H:%M}. Give an earlier time or day."
@@ -114,10 +146,51 @@ def read_time(typed: str, now: datetime, zone: tzinfo | None = None) -> Period |
     return found
 
 
+def read_period(
+    typed: str, now: datetime, zone: tzinfo | None = None, *, may_be_ahead: bool = False
+) -> Period | None:
+    """As `read_time`, and also a weekend, a month or a year. `dec` and `2026` may be commits elsewhere."""
+    with contextlib.suppress(ValueError):
+        if days := _weekend_month_or_year(_plain(typed), now.astimezone(zone).date()):
+            start = datetime.combine(days[0], time())
+            ends = (start, start + timedelta(days[1], -1))
+            return Period(*(moment.replace(tzinfo=zone).astimezone(zone) for moment in ends))
+    return read_time(typed, now, zone, may_be_ahead=may_be_ahead)
+
+
+def period_in(text: str, now: datetime, zone: tzinfo | None = None) -> tuple[Period | None, str, str]:
+    """The first day or period of the past that a sentence names, its words, and the sentence without them."""
+    text = unicodedata.normalize("NFKC", text)
+    for found in itertools.islice(_NAMED.finditer(text.translate(_SIMPLIFIED)), _MOST_NAMED):
+        phrase = re.sub("^(?:in|during|over) (?:the )?", "", found[0].lower().strip())
+        with contextlib.suppress(UsageError):
+            if period := read_period(_VAGUE.get(phrase, phrase), now, zone):
+                if period.start == period.end:
+                    period = _around(
+                        period.start, now, is_since=not re.search("ago|前$", _VAGUE.get(phrase, phrase))
+                    )
+                return period, found[0], f"{text[: found.start()]} {text[found.end() :]}"
+    return None, "", text
+
+
+def _around(moment: datetime, now: datetime, *, is_since: bool) -> Period:
+    """`The last three weeks` go on until now, and `three weeks ago` is some days either way."""
+    margin = (now - moment) / 4
+    return Period(moment, now) if is_since else Period(moment - margin, moment + margin)
+
+
 def require_time(typed: str, now: datetime) -> Period:
-    if found := read_time(typed, now):
-        return found
-    raise UsageError(f"`{typed.strip()}` is not a time that dsh-memsync can read. Try {EXAMPLES}.")
+    return _required(typed, read_time(typed, now))
+
+
+def require_period(typed: str, now: datetime, *, may_be_ahead: bool) -> Period:
+    return _required(typed, read_period(typed, now, may_be_ahead=may_be_ahead))
+
+
+def _required(typed: str, found: Period | None) -> Period:
+    if found is None:
+        raise UsageError(f"`{typed.strip()}` is not a time that dsh-memsync can read. Try {EXAMPLES}.")
+    return found
 
 
 def _exact(text: str, zone: tzinfo | None) -> Period | None:
@@ -228,6 +301,26 @@ def _days(text: str, today: date) -> tuple[date, int] | None:
         raise _UnclearError("is in the future. Give an earlier time or day.")
     day = _date(text, today)
     return (day, 1) if day else None
+
+
+def _weekend_month_or_year(text: str, today: date) -> tuple[date, int] | None:
+    if re.fullmatch("(?:last |this )?weekend|[上这本]?周末", text):
+        saturday = today - timedelta((today.weekday() + 2) % 7)
+        is_on = today.weekday() > 4
+        if not is_on and text.startswith(("this", "这", "本")):
+            return None
+        return saturday - timedelta(7 * (is_on and text.startswith(("last", "上")))), 2
+    years = {"this year": 0, "今年": 0, "last year": 1, "去年": 1, "前年": 2}
+    text = re.sub("|".join(years), lambda found: f"{today.year - years[found[0]]}年", text)
+    if found := re.fullmatch(r"((?:19|20)\d\d)年?", text):
+        return date(int(found[1]), 1, 1), 365 + calendar.isleap(int(found[1]))
+    found = re.fullmatch(
+        r"(?:(\d{4})[年-])?(\d\d?)(?:月份?|(?<=-\d\d))|(?:last |this )?([a-z]+)(?: (\d{4}))?", text
+    )
+    if not (found and (month := int(found[2] or _place_in(_MONTHS, found[3])))):
+        return None
+    year = int(found[1] or found[4] or today.year - (month + text.startswith("last") > today.month))
+    return date(year, month, 1), calendar.monthrange(year, month)[1]
 
 
 def _place_in(names: tuple[str, ...], typed: str) -> int:

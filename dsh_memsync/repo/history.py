@@ -290,6 +290,12 @@ class History:
             changes = [_parse_change(*found) for found in _RAW_CHANGE.findall(out)]
         return {(change.path, change.new.oid) for change in changes if change.new and change.path in paths}
 
+    def touched(self, one: str, other: str) -> set[str]:
+        """The paths changed by the commits that only one of the two has, even if changed back since."""
+        options = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", "--root", "-c")
+        out = self._git.run("log", *options, f"{one}...{other}", "--").out
+        return {os.fsdecode(path) for path in out.split(b"\0") if path}
+
     def times_of(self, tip: str, versions: Mapping[str, str]) -> dict[str, int]:
         """For each path with a blob's id, the author's time of the newest commit that gave it that blob."""
         options = ("-z", "--format=%x01%at", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature")

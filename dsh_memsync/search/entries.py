@@ -109,7 +109,10 @@ def _note(config: Config, path: str, kind: Kind, text: str, size: int, modified:
         notes.project_of(document),
     )
     body = "\n".join([body_of(document), *notes.header_values(document)])
-    return Found(entry, body, notes.aliases_of(document), is_dated=bool(created or updated))
+    successor = document.value("superseded_by") if kind is Kind.ARCHIVED else ""
+    return Found(
+        entry, body, notes.aliases_of(document), is_dated=bool(created or updated), successor=successor
+    )
 
 
 def line_ids(lines: Mapping[int, notebook.Line], *, in_full: bool = False) -> dict[int, str]:
@@ -140,13 +143,21 @@ def _line_entry(name: str, line: notebook.Line) -> Entry:
 
 class Found:
     def __init__(
-        self, entry: Entry, body: str, aliases: Sequence[str] = (), *, is_dated: bool = True
+        self,
+        entry: Entry,
+        body: str,
+        aliases: Sequence[str] = (),
+        *,
+        is_dated: bool = True,
+        successor: str = "",
     ) -> None:
         self.entry = entry
         self.aliases = aliases
         self.is_dated = is_dated
+        self.successor = successor
+        """The id of the note that superseded it."""
         self._body = body
-        self.digest = hashlib.sha256(f"{[*vars(entry).values()]}{aliases}{body}".encode()).digest()
+        self.digest = hashlib.sha256(f"{[*vars(entry).values()]}{aliases}{successor}{body}".encode()).digest()
 
     @functools.cached_property
     def texts(self) -> tuple[str, ...]:
@@ -155,7 +166,7 @@ class Found:
         Most entries of a changed notebook never need them.
         """
         entry = self.entry
-        if entry.kind is Kind.ARCHIVED:
+        if entry.kind is Kind.ARCHIVED and not self.successor:
             return ()
         names, tags = list[str](), terms(" ".join(entry.tags))
         if entry.kind is not Kind.LINE:
@@ -163,7 +174,10 @@ class Found:
             names = terms(entry.title)
             others = terms(" ".join([STAMP.sub("", stem_of(file) or file, count=1), *self.aliases]))
             names += [term for term in others if term not in names]
-            tags += terms(" ".join(folders[entry.path.startswith(_OTHER_IDS) :]))
+            tags += terms(
+                " ".join(folders[entry.path.startswith(_OTHER_IDS) + (entry.kind is Kind.ARCHIVED) :])
+                + f" {entry.project}"
+            )
         return " ".join(names), " ".join(tags), " ".join(terms(self._body))
 
 
@@ -175,10 +189,6 @@ class Reading:
     is_outside: bool = False
     """Whether it would be searched if the repository tracked it."""
 
-    @property
-    def needs_history(self) -> bool:
-        return self.is_outside or not all(one.is_dated for one in self.found)
-
 
 def read_file(searched: Searched, path: str) -> Reading:
     """The file's entries. One that cannot be read counts as gone, and `status` names it."""
@@ -187,7 +197,8 @@ def read_file(searched: Searched, path: str) -> Reading:
         file = os.lstat(f"{folder.root}/{path}")
         version = version_in(file) if is_settled(file, now) else ""
         if not (kind := searched.kind_of(path)):
-            return Reading(version, is_outside=searched.awaits_commit(path))
+            is_outside = searched.awaits_commit(path)
+            return Reading("" if searched.is_unsure else version, is_outside=is_outside)
         if inbox.is_transcript_in(folder, path):
             return Reading(version)
         if not is_text_name(path):

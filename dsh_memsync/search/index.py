@@ -189,11 +189,11 @@ def _outdated(tables: Tables, searched: Searched, changed: Set[str] | None) -> C
 
 
 def _newly_committed(tables: Tables, searched: Searched) -> Collection[str]:
-    """The files that were waiting for a commit, and have had one."""
+    """The undated files, and those outside the memory, that have had a commit since the last look."""
     # Search goes on without history, and `status` says what is wrong with git.
     with contextlib.suppress(MemsyncError, OSError):
-        if tables.has_waiting() and (earlier := tables.fact("head")) != searched.head:
-            paths = searched.committed_since(earlier, tables.waiting())
+        if tables.follows_history() and (earlier := tables.fact("head")) != searched.head:
+            paths = tables.followed(searched.committed_since(earlier))
             with tables.transaction(writes=True):
                 tables.doubt(paths)
                 tables.set_fact("head", searched.head)
@@ -208,4 +208,6 @@ def _date_from_history(tables: Tables, searched: Searched) -> None:
             dates = searched.dates(asked)
             with tables.transaction(writes=True):
                 tables.take_dates(asked, dates)
+        if not tables.fact("head") and tables.follows_history() and searched.head:
+            with tables.transaction(writes=True):
                 tables.set_fact("head", searched.head)

@@ -35,10 +35,17 @@ ENGLISH = frozenset(
 )
 _CHINESE_WORDS = re.compile(
     "为什么|什么样|什么时候|怎么样|是不是|有没有|能不能|什么|怎么|怎样|如何|为何|何时|哪里|哪儿|哪些|哪个|哪一|多少|是否"
-    "|请问|帮我|一下|一个|这个|那个|这些|那些|我们|你们|他们"
+    "|请问|帮我|一下|一个|这个|那个|这些|那些|我们|你们|他们|来着|当时|那边|自己|可以|应该|需要|一般|平时|到底|时候|东西|事情|记得"
+    "|為什麼|什麼樣|什麼時候|怎麼樣|有沒有|什麼|怎麼|怎樣|為何|何時|哪裡|哪個|請問|幫我|一個|這個|那個|這些|我們|你們|他們|來著|當時|那邊|應該|平時|時候|東西|記得"
 )
-CHINESE_CHARACTERS = frozenset("的了是在有和与及或被把吗呢吧啊呀么哪谁这那我你他她它也都就请")
+CHINESE_CHARACTERS = frozenset("的了是在有和与及或被把吗呢吧啊呀么哪谁这那我你他她它也都就请與嗎麼誰這請")
 """These are parts of other words too, so a pair that holds one still counts if the memory has it."""
+_PARTICLES = CHINESE_CHARACTERS | frozenset(
+    "不没要能会该给让对从到向着过得地个些一几啥还又再才很太更最而但为以于之其所上下里中来去说做用"
+)
+_HUMP = re.compile("(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_HAS_HUMP = re.compile("[a-z0-9A-Z][A-Z][a-z]|[a-z][A-Z]")
+_NAME = re.compile("[A-Za-z0-9]+")
 _LONGEST_WORD = 64
 _MOST_STEMS = 30_000
 _ASCII_WORDS = bytes(ord(char.lower() if char.isalnum() else " ") for char in map(chr, range(128))).ljust(256)
@@ -48,6 +55,9 @@ _PLEASANTRIES = """
     ok okay yes yeah yep nope sure thanks thx lot great good nice cool fine perfect awesome excellent right
     got go ahead keep continue proceed next try sounds looks makes sense works really helpful appreciate
     hi hello hey bye morning night sorry well now let hmm oh wow
+    ah aha haha lol noted agreed done never mind worries job wonderful brilliant lovely cheers lgtm fair
+    enough see understood exactly indeed alright better wait second moment love welcome
+    later evening afternoon
 """
 _COMMONEST = """
     add allow appear ask become begin believe break bring build call carry change check choose close come
@@ -56,6 +66,7 @@ _COMMONEST = """
     love mean meet miss move need offer open pass pay pick plan play provide put reach read remember remove
     return run saw say see seem send set share show sit speak spend stand start stay stop take talk tell
     think turn understand use wait want watch wish write
+    go get make note record recap remind report settle summarise summarize draft suggest recommend
     able almost already always another anything anyone around away back bad best better big bigger clear
     different early easy else enough even ever every everything exactly far fast few first free full half
     hard high important large last later least less little long low main maybe never new nothing often old
@@ -67,12 +78,17 @@ _COMMONEST = """
 """
 _CHINESE_SMALL_TALK = re.compile(
     "没问题|继续|接着|谢谢|感谢|多谢|非常|辛苦|可以|收到|明白|知道|了解|不错|没错|这样|再试|一次|下一步|开始|一下|帮助"
-    "|[好行对嗯哦噢哈太很不再]"
+    "|没事|同意|还有|然后|算了|晚安|早安|早上|稍等|厉害|完美|看起来|意思|沒問題|繼續|謝謝|感謝|這樣|沒事|沒錯|不錯|還有"
+    "|[好行对對嗯哦噢喔哈嘿太很不再先懂早棒啦嘞嘛哇呗谢謝]"
 )
 
 
 def pairs(run: str) -> list[str]:
     return list(map(operator.add, run, run[1:]))
+
+
+def base_form(word: str) -> str:
+    return _BASE_FORMS.get(word, word)
 
 
 def stem(word: str) -> str:
@@ -96,7 +112,7 @@ class _Stems(dict[str, str]):
         found = unaccented(word)
         if found.isascii() and found.isalpha():
             with _stemmer_lock:  # the stemmer keeps its word in itself
-                found = _stemmer().stemWord(_BASE_FORMS.get(found, found))
+                found = _stemmer().stemWord(base_form(found))
         if len(self) >= _MOST_STEMS:
             self.clear()
         self[word] = found
@@ -106,8 +122,19 @@ class _Stems(dict[str, str]):
 _stems = _Stems()
 
 
+def with_parts(text: str) -> str:
+    """With `User Service` after each `UserService`."""
+
+    def both(name: re.Match[str]) -> str:
+        parts = name[0] if name[0][1:].islower() else _HUMP.sub(" ", name[0])
+        return name[0] if parts == name[0] else f"{name[0]} {parts}"
+
+    return _NAME.sub(both, text) if _HAS_HUMP.search(text) else text
+
+
 def terms(text: str) -> list[str]:
     """One term starts at each CJK character, so a search for that prefix finds the single character."""
+    text = with_parts(text)
     if text.isascii():  # the same terms, sooner
         return [_stems[word] for word in text.encode().translate(_ASCII_WORDS).decode().split()]
     found = []
@@ -124,26 +151,25 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def _without_stop_words(text: str) -> tuple[list[str], list[str]]:
-    """Stemmed words, and runs of CJK characters."""
-    found = dict.fromkeys(pieces(text))
-    words = [stem(word) for _, word in found if word and word not in ENGLISH]
-    return words, [part for run, _ in found for part in _CHINESE_WORDS.split(run)]
+def without_question_words(runs: str) -> list[str]:
+    """The parts of runs of CJK characters."""
+    return _CHINESE_WORDS.sub(" ", runs).split()
 
 
 def words_and_pairs(text: str) -> list[str]:
-    words, runs = _without_stop_words(text)
+    """Stems and pairs of CJK characters, without stop words."""
+    found = dict.fromkeys(pieces(text))
+    words = [stem(word) for _, word in found if word and word not in ENGLISH]
+    runs = without_question_words(" ".join(run for run, _ in found))
     return list(dict.fromkeys([*words, *(pair for run in runs for pair in pairs(run))]))
 
 
-def query_terms(text: str) -> list[str]:
-    """Words, pairs and single characters. Stop words count only when there is nothing else."""
-    words, runs = _without_stop_words(text)
-    singles = [char for run in runs for char in run if char not in CHINESE_CHARACTERS]
-    found = [*words, *(pair for run in runs for pair in pairs(run)), *singles]
-    return list(dict.fromkeys(found or terms(text)))
+def is_particle(word: str, twin: str) -> bool:
+    """Whether a Chinese word, or its `twin` in the other script, is a stop word."""
+    return word in _PARTICLES or twin in _PARTICLES
 
 
+STOP_TERMS = frozenset(map(stem, ENGLISH))
 _SMALL_TALK = frozenset(terms(_PLEASANTRIES))
 
 

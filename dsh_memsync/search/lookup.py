@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats.lines import one_line
-from dsh_memsync.formats.paths import NOTEBOOK, NOTES, archived_path
+from dsh_memsync.formats.paths import NOTEBOOK, NOTES, archived_path, is_text_name
 from dsh_memsync.search.entries import STAMP, Entry, id_of
 from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Tables
-from dsh_memsync.spelling import fold_for_search
+from dsh_memsync.spelling import fold, fold_for_search
 
-_WIKI_LINK = re.compile(r"!?\[\[([^\[\]#|]+?)\s*(?:(?:#|\\?\|)[^\[\]]*)?\]\]")
+_WIKI_LINK = re.compile(r"!?\[\[([^\[\]#|\\]++)(?:(?:#|\\?\|)[^\[\]]*+)?\]\]")
 _DATE, _NUMBER = re.compile(r"\d{8}"), re.compile(r"-\d+")
 _MOST_CANDIDATES = 10
 
@@ -27,14 +27,18 @@ def find(tables: Tables, typed: str, *, prefers_archived: bool = False, to_chang
     """Takes an id, a path, or what is unique as a file's name, a slug, a title, an alias or a prefix.
 
     `to_change` takes only a prefix of a dated id that is no id itself. Otherwise a repeated deletion of
-    `x` would go on to `x-2` or `x-backup`.
+    `x` would go on to `x-2` or `x-backup`. Nor does it take `cafe` for `café`.
     """
     title, path = one_line(typed), unwrapped(typed)
     name = id_of(path).removesuffix(".md")
     for candidates in _matches(tables, path, name, title, to_change) if name else ():
         preferred = [entry for entry in candidates if (entry.kind is Kind.ARCHIVED) == prefers_archived]
         candidates = preferred or candidates
-        candidates = [entry for entry in candidates if entry.id == name] or candidates
+        spelt = [entry for entry in candidates if fold(name) in fold(f"{entry.id} {entry.title}")]
+        candidates = (
+            spelt if to_change and all(entry.path != path for entry in candidates) else spelt or candidates
+        )
+        candidates = [entry for entry in candidates if _bare(entry.id) == name] or candidates
         if len(candidates) == 1:
             return candidates[0]
         if candidates:
@@ -60,13 +64,17 @@ def _matches(tables: Tables, path: str, name: str, title: str, to_change: bool) 
         return [entry for entry in near if any(map(test, names_of(fold_for_search(entry.id))))]
 
     # A wiki link gives the end of a path. It wins over a title, as it does in the editor that wrote it.
-    yield [e for e in near if f"/{fold_for_search(e.id)}".removesuffix(".md").endswith(f"/{name}")]
+    yield [e for e in near if f"/{_bare(fold_for_search(e.id))}".endswith(f"/{name}")]
     called = [entry for one in dict.fromkeys((title, path)) for entry in tables.called(one)]
     yield list(dict.fromkeys([*those(name.__eq__), *called]))
     if not to_change:
         yield those(lambda other: other.startswith(name))
     elif _DATE.match(name):
         yield those(lambda other: other.startswith(name) and not _NUMBER.fullmatch(other, len(name)))
+
+
+def _bare(entry_id: str) -> str:
+    return entry_id.rpartition(".")[0] if is_text_name(entry_id) else entry_id
 
 
 def names_of(entry_id: str) -> tuple[str, str, str]:

@@ -1,49 +1,112 @@
-"""The passage of a note where a query's terms stand closest, for ranking and for the snippet."""
+"""Where an entry holds a question's words, and the passage where they stand closest."""
 
 import itertools
-from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from dsh_memsync.formats.lines import one_line
+from dsh_memsync.formats.words import is_cjk
+from dsh_memsync.search.query import Form, Word
 from dsh_memsync.spelling import unaccented
 
-PASSAGE_TERMS = 60
-Fields = tuple[list[str], list[str], list[str]]
-"""The terms of an entry's title, tags and body."""
-_WIDTH = 180
-_LEAD = 30
+K = TypeVar("K", bound=Hashable)
+_FIELD_WEIGHTS = (3, 2, 1)  # names, tags, body
+_K1, _B = 1.2, 0.75
+PASSAGE = {False: 300, True: 200}
+"""About 60 terms, in characters of an entry's terms, by whether it is Chinese."""
+_WIDTH, _LEAD = 180, 30
 _MOST_TERMS, _MOST_PLACES = 8, 12
 
 
-def _densest(
-    places: Iterable[tuple[int, str]], weights: Mapping[str, float], span: int, given: Collection[str] = ()
-) -> tuple[int, set[str]]:
-    """Where the heaviest passage starts, and its terms. `places` are positions and terms, in order.
+@dataclass(frozen=True)
+class Match:
+    """What one entry holds of a question. Each mapping has a word's place in the question, and its form."""
 
-    `given` terms, such as the title's, count as part of every passage.
+    score: float
+    """BM25, with the best form of each word."""
+    named: dict[int, Form]
+    """In its title, names or tags."""
+    passage: dict[int, Form]
+    """There, or in the best passage of its body."""
+    is_long: bool
+
+
+class Matcher:
+    def __init__(self, words: Sequence[Word]) -> None:
+        self._by_first_term: defaultdict[str, list[tuple[str, int, Form]]] = defaultdict(list)
+        self._characters: list[tuple[str, int, Form]] = []
+        # A form that several words have counts once, for the word that it is closest to.
+        forms = [(number, form) for number, word in enumerate(words) for form in word.forms]
+        forms.sort(key=lambda one: (not words[one[0]].is_fragment, one[1].worth, one[1].weight))
+        for text, (number, form) in {form.text: (number, form) for number, form in forms}.items():
+            if len(text) == 1 and is_cjk(text):
+                self._characters.append((f" {text}", number, form))
+            else:
+                self._by_first_term[text.partition(" ")[0]].append((f" {text} ", number, form))
+
+    def match(self, fields: Sequence[str], relative_length: float, *, is_chinese: bool) -> Match:
+        """`fields` are the entry's terms, as the index has them."""
+        names, tags, body = (f" {field} " for field in fields)
+        whole, damping = f"{names}|{tags}|{body}", _K1 * (1 - _B + _B * relative_length)
+        present = self._by_first_term.keys() & whole.split()
+        scores: dict[int, float] = {}
+        named: dict[int, Form] = {}
+        places: list[tuple[int, int, Form]] = []
+        span = PASSAGE[is_chinese]
+        for needle, number, form in (
+            *self._characters,
+            *(one for t in present for one in self._by_first_term[t]),
+        ):
+            if needle in whole:
+                in_names, in_tags, in_body = needle in names, needle in tags, body.count(needle)
+                count = _FIELD_WEIGHTS[0] * in_names + _FIELD_WEIGHTS[1] * in_tags + in_body
+                scores[number] = max(
+                    scores.get(number, 0), form.weight * count * (_K1 + 1) / (count + damping)
+                )
+                if (in_names or in_tags) and form.weight > (named[number].weight if number in named else 0):
+                    named[number] = form
+                if in_body:
+                    found = _places_of(body, needle) if len(body) > span else (0,)
+                    places += [(at, number, form) for at in found]
+        places.sort(key=lambda place: place[0])
+        given = {number: form.weight for number, form in named.items()}
+        start, end = _densest([(at, number, form.weight) for at, number, form in places], span, given)
+        passage = dict(named)
+        for _, number, form in places[start:end]:
+            if number not in passage or form.weight > passage[number].weight:
+                passage[number] = form
+        return Match(sum(scores.values()), named, passage, len(body) > span)
+
+
+def _places_of(text: str, needle: str) -> Iterator[int]:
+    at = -1
+    for _ in range(_MOST_PLACES):
+        if (at := text.find(needle, at + 1)) < 0:
+            return
+        yield at
+
+
+def _densest(places: Sequence[tuple[int, K, float]], span: int, given: dict[K, float]) -> tuple[int, int]:
+    """The slice of `places` that is the heaviest passage. Each is a position, a word and its weight.
+
+    A word counts once in a passage, and one that is `given` adds nothing.
     """
-    inside: deque[tuple[int, str]] = deque()
-    counts = Counter(given)
-    weight = most = 0.0
-    best = 0, set(given)
-    for at, term in places:
-        while inside and inside[0][0] <= at - span:
-            left = inside.popleft()[1]
-            counts[left] -= 1
-            weight -= 0 if counts[left] else weights[left]
-        inside.append((at, term))
-        weight += 0 if counts[term] else weights[term]
-        counts[term] += 1
+    if not places or places[-1][0] - places[0][0] < span:
+        return 0, len(places)
+    inside: defaultdict[K, deque[float]] = defaultdict(deque)
+    first, weight, most, best = 0, 0.0, -1.0, (0, 0)
+    for last, (at, word, own) in enumerate(places):
+        while places[first][0] <= at - span:
+            waiting = inside[places[first][1]]
+            weight += (waiting[1] if len(waiting) > 1 else 0) - waiting.popleft()
+            first += 1
+        inside[word].append(max(own - given.get(word, 0), 0))
+        weight += inside[word][0] if len(inside[word]) == 1 else 0
         if weight > most + 1e-9:
-            most, best = weight, (inside[0][0], set(+counts))
+            most, best = weight, (first, last + 1)
     return best
-
-
-def best_passage(fields: Fields, weights: Mapping[str, float]) -> set[str]:
-    """The weighed terms that an entry's title, its tags and one passage of its body hold."""
-    title, tags, body = fields
-    places = [(at, term) for at, term in enumerate(body) if term in weights]
-    return _densest(places, weights, PASSAGE_TERMS, weights.keys() & {*title, *tags})[1]
 
 
 def snippet(body: str, terms: Sequence[str]) -> str:
@@ -53,7 +116,7 @@ def snippet(body: str, terms: Sequence[str]) -> str:
         lowered = unaccented(body).lower()
         found = itertools.islice(filter(None, (list(_places(lowered, term)) for term in terms)), _MOST_TERMS)
         places = sorted(itertools.chain.from_iterable(found))
-        at = _densest(places, {term: len(term) for _, term in places}, _WIDTH - _LEAD)[0]
+        at = places[_densest(places, _WIDTH - _LEAD, {})[0]][0] if places else 0
         start = max(body.rfind("\n", 0, at) + 1, at - _LEAD)
         if start and body[start - 1].isascii() and body[start - 1].isalnum():
             start = body.find(" ", start, at) + 1 or start
@@ -61,11 +124,8 @@ def snippet(body: str, terms: Sequence[str]) -> str:
     return "…" * bool(before) + one_line(body[start : start + _WIDTH]) + "…" * bool(after)
 
 
-def _places(text: str, term: str) -> Iterator[tuple[int, str]]:
+def _places(text: str, term: str) -> Iterator[tuple[int, str, float]]:
     # A stem can end in a letter that its word lacks: study becomes studi, and coding code.
-    needle, at = term[:-1] if len(term) > 3 and term[-1] in "ie" else term, -1
-    for _ in range(_MOST_PLACES):
-        if (at := text.find(needle, at + 1)) < 0:
-            return
+    for at in _places_of(text, term[:-1] if len(term) > 3 and term[-1] in "ie" else term):
         if not (at and term.isascii() and text[at - 1].isascii() and text[at - 1].isalnum()):
-            yield at, term
+            yield at, term, len(term)

@@ -1,147 +1,164 @@
-"""BM25, with an IDF that stays positive for a term that most notes hold, as in a very small memory."""
+"""Ranks entries for a question: by its words in either language, its period, and the asker's project."""
 
-import heapq
-import itertools
-import math
-import zlib
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 
-from dsh_memsync.formats.words import is_cjk
+from dsh_memsync.formats.dates import format_date
+from dsh_memsync.formats.times import Period, period_in
+from dsh_memsync.formats.words import is_cjk, pieces
+from dsh_memsync.search.changed_facts import with_later_first
+from dsh_memsync.search.dictionary import Dictionary
 from dsh_memsync.search.entries import Entry
-from dsh_memsync.search.language import ENGLISH, query_terms, terms
+from dsh_memsync.search.passages import Match, Matcher
+from dsh_memsync.search.query import Word, words_of
 from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
+from dsh_memsync.spelling import fold_for_search
 
-_MOST_TERMS = 24
-# Once this many matches are scored, commoner terms only reorder the best entries so far.
-_ENOUGH_MATCHES = 1000
-_FINALISTS = 100
-_SHORTEST_PREFIX = 4
-_ANY = Filter()
-_LEAST_JACCARD = 0.45
-_MOST_HINTS = 3
-# A note that similar holds about half of any sample of the new note's terms, so a sample finds it.
-_SAMPLE = 32
-_CANDIDATES = 10
-# Terms that fewer entries hold point at a few candidates with no ranking, if there are enough such terms.
-_RARE_BELOW, _ENOUGH_RARE, _MOST_RARE = 200, 4, 12
-# Failing those, this many of the least common terms do. A small sample has too few that tell notes apart.
-_LEAST_COMMON, _SMALL_SAMPLE = 8, 20
+# The index picks candidates by the rarest words, up to this many matches. All words then rank those.
+_ENOUGH_MATCHES = 1500
+_CANDIDATES = 25
+_PASSAGE_SHARE = 0.6
+_OWN_PROJECT, _SUPERSEDED = 1.3, 0.9
+_IN_PERIOD, _PERIOD_ALONE = 1.5, 1.0
 
 
 @dataclass(frozen=True)
-class Term:
-    text: str
-    frequency: int
-    """How many entries hold it."""
-    is_prefix: bool
+class Asker:
+    dictionary: Dictionary
+    now: datetime
+    project: str = ""
 
 
-def idf(frequency: int, total: int) -> float:
-    return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
+@dataclass(frozen=True)
+class Ranked:
+    number: int
+    entry: Entry
+    score: float
+    match: Match
+    """Its own, or that of a note which it superseded."""
+    is_in_period: bool
+    is_own_project: bool = False
 
 
-def _fts5_idf(frequency: int, total: int) -> float:
-    """The factor that FTS5's bm25() has applied, which is about zero for a term in half of the rows."""
-    value = math.log((total - frequency + 0.5) / (frequency + 0.5))
-    return value if value > 0 else 1e-6
+class Question:
+    """A query or a sentence, read against one memory."""
+
+    def __init__(
+        self, tables: Tables, asker: Asker, text: str, projects: Sequence[str] | None = None
+    ) -> None:
+        """`projects` are those that count as the asker's; by default its own and those that `text` names."""
+        self._tables = tables
+        self.asker = asker
+        self.projects = projects_meant(tables, asker, text) if projects is None else projects
+        self.period, time, rest = period_in(text, asker.now)
+        self.words = words_of(tables, asker.dictionary, rest, time)
+
+    @property
+    def terms(self) -> list[str]:
+        """For snippets, the most telling first."""
+        forms = sorted((form for word in self.words for form in word.forms), key=lambda form: -form.weight)
+        return [term for form in forms for term in form.text.split()]
+
+    def is_foreign(self, entry: Entry) -> bool:
+        """Whether it belongs to another project than the one that is being worked in."""
+        return (
+            bool(self.asker.project and entry.project) and fold_for_search(entry.project) not in self.projects
+        )
+
+    def ranked(self, limit: int, only: Filter) -> list[Ranked]:
+        """The best first. There may be more than `limit`."""
+        tables, matcher, languages = self._tables, Matcher(self.words), self._tables.sizes_by_language()
+        reach = {
+            zh: sum(w.weight for w in self.words if not w.is_fragment or is_cjk(w.text) == zh) or 1
+            for zh in languages
+        }
+        found: dict[int, Ranked] = {}
+        for number, entry, fields, is_chinese in tables.with_terms(self._candidates(limit, only)):
+            match = matcher.match(
+                fields, sum(map(len, fields)) / languages[is_chinese][1], is_chinese=is_chinese
+            )
+            together = sum(form.weight for form in match.passage.values())
+            score = ((1 - _PASSAGE_SHARE) * match.score + _PASSAGE_SHARE * together) / reach[is_chinese]
+            one: Ranked | None = Ranked(number, entry, score, match, _is_in(self.period, entry))
+            one = _successor(tables, one, only) if one and entry.kind is Kind.ARCHIVED else one
+            if one and (one := self._favoured(one)).score > (
+                found[one.number].score if one.number in found else 0
+            ):
+                found[one.number] = one
+        return sorted(
+            found.values(), key=lambda one: (one.score, one.entry.updated, one.number), reverse=True
+        )
+
+    def _favoured(self, one: Ranked) -> Ranked:
+        alone = _PERIOD_ALONE / (1 + sum(word.size == 1 for word in self.words))
+        score = one.score * _IN_PERIOD + alone if one.is_in_period else one.score
+        is_own = fold_for_search(one.entry.project) in self.projects
+        return replace(one, score=score * _OWN_PROJECT if is_own else score, is_own_project=is_own)
+
+    def _candidates(self, limit: int, only: Filter) -> set[int]:
+        """Each language has its own, as have the project and the period, so that none is crowded out."""
+        tables, most = self._tables, max(limit, _CANDIDATES)
+        parts = [
+            only,
+            *([replace(only, projects=tuple(self.projects), general=False)] if self.projects else []),
+        ]
+        numbers: set[int] = set()
+        if self.period:
+            parts.append(within := only.during(format_date(self.period.start), format_date(self.period.end)))
+            numbers.update(tables.last_changed_numbers(within, most))
+        for part in parts:
+            for is_chinese in (False, True):
+                forms = list(_rarest_forms(self.words, is_chinese=is_chinese, takes_all=bool(part)))
+                numbers.update(tables.best(forms, most, part))
+        return numbers
 
 
-def _is_character(text: str) -> bool:
-    return len(text) == 1 and is_cjk(text)
+def _rarest_forms(words: Sequence[Word], *, is_chinese: bool, takes_all: bool) -> Iterator[str]:
+    """Half of a word that the memory holds finds nothing: 报价 must not bring up every note with 报."""
+    held = "".join(w.text for w in words if len(w.text) > 1 and any(form.worth == 1 for form in w.forms))
+    usable = (word for word in words if not (word.is_fragment and len(word.text) == 1 and word.text in held))
+    forms = [form for word in usable for form in word.forms if is_cjk(form.text) == is_chinese]
+    matches = 0
+    for form in sorted(forms, key=lambda form: -form.weight):
+        if takes_all or not matches or matches + form.frequency <= _ENOUGH_MATCHES:
+            matches += form.frequency
+            yield form.text
 
 
-def look_up(tables: Tables, text: str, *, completes: bool = False) -> Term:
-    """With `completes`, a word that no entry holds stands for those that it starts: postgres, PostgreSQL."""
-    is_prefix = _is_character(text)
-    frequency = tables.frequency(text, prefix=is_prefix)
-    if completes and not frequency and len(text) >= _SHORTEST_PREFIX:
-        return Term(text, tables.frequency(text, prefix=True), is_prefix=True)
-    return Term(text, frequency, is_prefix)
+def _is_in(period: Period | None, entry: Entry) -> bool:
+    span = (format_date(period.start), format_date(period.end)) if period else None
+    return bool(span and any(span[0] <= date <= span[1] for date in (entry.created, entry.updated)))
 
 
-def rarest(terms: Iterable[Term]) -> list[Term]:
-    known = (term for term in terms if term.frequency)
-    return heapq.nsmallest(_MOST_TERMS, known, key=lambda term: term.frequency)
+def _successor(tables: Tables, old: Ranked, only: Filter) -> Ranked | None:
+    found = tables.successor(old.number, only)
+    return Ranked(*found, old.score * _SUPERSEDED, old.match, old.is_in_period) if found else None
 
 
-def _terms_for(tables: Tables, query: str) -> list[Term]:
-    """Rarest first. Beside a word or pair that is found, a common character costs more than it tells."""
-    texts = query_terms(query)
-    found = rarest(look_up(tables, text, completes=True) for text in texts if not _is_character(text))
-    most = _ENOUGH_MATCHES if found else -1
-    counts = {text: tables.frequency(text, prefix=True, most=most) for text in texts if _is_character(text)}
-    return rarest([*found, *(Term(text, count, True) for text, count in counts.items() if count != most)])
+def projects_meant(tables: Tables, asker: Asker, text: str) -> list[str]:
+    """The asker's project, and those whose names `text` has. All are folded."""
+    said = _spaced(text)
+    named = [name for name in tables.projects() if _spaced(name).strip() and _spaced(name) in said]
+    return list(dict.fromkeys(filter(None, (fold_for_search(asker.project), *named))))
 
 
-def rank(tables: Tables, terms: list[Term], limit: int, only: Filter = _ANY) -> list[tuple[int, float]]:
-    """The best entries' numbers and scores.
-
-    Half of a pair that the memory holds finds nothing by itself: 报价 must not bring up every note with 报.
-    """
-    total, scored = tables.searchable(), 0
-    scores: defaultdict[int, float] = defaultdict(float)
-    halves = {char for term in terms if not term.is_prefix and is_cjk(term.text) for char in term.text}
-    finalists = None
-    for term in sorted(terms, key=lambda term: (term.text in halves, term.frequency)):
-        is_common = scored + term.frequency > _ENOUGH_MATCHES and len(scores) >= limit and not only
-        if finalists is None and (is_common or term.text in halves):
-            finalists = heapq.nlargest(_FINALISTS, scores, key=scores.__getitem__)
-        weight = idf(term.frequency, total) / _fts5_idf(term.frequency, total)
-        for number, score in tables.scores(term.text, prefix=term.is_prefix, only=only, among=finalists):
-            scores[number] += score * weight
-        scored += term.frequency
-    return heapq.nlargest(limit, scores.items(), key=lambda item: (item[1], item[0]))
+def _spaced(text: str) -> str:
+    """With a space around each word and each CJK character, so that `ledger-core` is `Ledger core`."""
+    return f" {' '.join(word or ' '.join(run) for run, word in pieces(text))} "
 
 
-def best_entries(tables: Tables, query: str, limit: int, only: Filter) -> tuple[list[Entry], list[str]]:
-    """The best entries for the query, and the terms that were found, for snippets."""
-    terms = _terms_for(tables, query)
-    best = [tables.entry(number) for number, _ in rank(tables, terms, limit, only)]
-    return best, [term.text for term in terms]
-
-
-def _candidates(tables: Tables, ours: set[str], size: int) -> list[int]:
-    """A few entries that may be like a note with these terms and this size.
-
-    They are those that hold most of a sample's rare terms, or with too few of those, of its least common.
-    """
-    telling = {term for term in ours - ENGLISH if len(term) > 1} or ours
-    sample = sorted(telling, key=lambda term: zlib.crc32(term.encode()))[:_SAMPLE]
-    rare: dict[str, list[int]] = {}
-    reach: dict[str, int] = {}
-    for term in sorted(sample, key=len, reverse=True):  # longer words are rarer, so enough are found sooner
-        if number := tables.nth_holder(term, _RARE_BELOW):
-            reach[term] = number
-        else:
-            rare[term] = tables.holders(term)
-            if sum(map(bool, rare.values())) == _MOST_RARE:
-                break
-    held = Counter(itertools.chain(*rare.values()))
-    if len(rare) >= min(_ENOUGH_RARE, len(sample)):
-        return [number for number, _ in held.most_common(_CANDIDATES)]
-    # The later a term's 200th holder comes, the rarer it is. Counting all holders would take far longer.
-    others = heapq.nlargest(_LEAST_COMMON - sum(map(bool, rare.values())), reach, key=reach.__getitem__)
-    if len(sample) < _SMALL_SAMPLE:
-        return [n for n, _ in rank(tables, rarest(look_up(tables, t) for t in (*rare, *others)), _CANDIDATES)]
-    for term in others:
-        held.update(tables.holders(term))
-    # A very long note holds every common term, and is like no other.
-    least = min(heapq.nlargest(_FINALISTS, held.values()), default=0)
-    sizes = tables.sizes([number for number in held if held[number] >= least])
-    return heapq.nlargest(_CANDIDATES, sizes, key=lambda number: held[number] / (size + sizes[number]))
-
-
-def similar_notes(tables: Tables, title: str, body: str) -> list[tuple[Entry, float]]:
-    """Each with the share of all their terms that both hold, the closest first."""
-    ours = {*terms(title), *terms(body)}
-    shares = {}
-    for number in _candidates(tables, ours, len(body.encode())):
-        their_title, _, their_body = tables.terms_of(number)
-        theirs = {*their_title, *their_body}
-        shares[number] = (both := len(ours & theirs)) / (len(ours) + len(theirs) - both)
-    closest = sorted(shares, key=shares.__getitem__, reverse=True)
-    found = ((tables.entry(number), shares[number]) for number in closest if shares[number] >= _LEAST_JACCARD)
-    return list(itertools.islice((pair for pair in found if pair[0].kind is Kind.NOTE), _MOST_HINTS))
+def best_entries(
+    tables: Tables, asker: Asker, query: str, limit: int, only: Filter
+) -> tuple[list[Entry], list[str]]:
+    """The best entries for the query, another project's last, and the terms that were found, for snippets."""
+    if not tables.has_terms():
+        return [], []
+    question = Question(tables, asker, query)
+    ours = replace(only, projects=tuple(question.projects)) if asker.project and tables.projects() else only
+    ranked = question.ranked(limit, ours)[:limit]
+    entries = with_later_first(tables, [(one.number, one.entry) for one in ranked], ours)[:limit]
+    if len(entries) < limit and ours != only:
+        entries += [one.entry for one in question.ranked(limit, only) if question.is_foreign(one.entry)]
+    return entries[:limit], question.terms

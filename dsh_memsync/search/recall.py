@@ -1,68 +1,120 @@
 """Decides which entries a message is about, and stays silent when it is about none.
 
-A ranking always has a first place, so it cannot decide that. Here a term weighs its IDF over the largest
-possible IDF; a CJK pair or an everyday word weighs half of that. Evidence is the weight that one passage
-of an entry matches, and coverage is its share of the sentence's weight. An entry is recalled when their
-product reaches the threshold for some sentence, more than one term is matched, and not all are everyday.
+A ranking always has a first place, so it cannot decide that. `strength` does, from how much of a sentence
+one passage holds, and from whether the message sounds like one about the person's own affairs.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from dsh_memsync.formats.words import is_cjk
+from dsh_memsync.search.changed_facts import with_later_first
 from dsh_memsync.search.entries import Entry
-from dsh_memsync.search.language import CHINESE_CHARACTERS, EVERYDAY_TERMS, is_small_talk, words_and_pairs
-from dsh_memsync.search.passages import PASSAGE_TERMS, Fields, best_passage
-from dsh_memsync.search.rank import idf, look_up, rank, rarest
-from dsh_memsync.search.tables import Tables
+from dsh_memsync.search.language import is_small_talk
+from dsh_memsync.search.query import SYNONYM, Word
+from dsh_memsync.search.rank import Asker, Question, Ranked, projects_meant
+from dsh_memsync.search.tables import Filter, Tables
 
-# Makes `autoRecallMinScore: 4` an evidence times coverage of 0.4.
-_SCALE = 10
-_LEAST_TERMS = 1.5
 _CANDIDATES = 10
 # Of a long message only the ends are read: the request is seldom in the middle of what was pasted.
-_END_CHARACTERS = 1000
+_END_CHARACTERS, _END_SENTENCES = 1000, 6
 _SENTENCE_END = re.compile(r"[。！？；!?;\n]|\.\s")
+_PERSONAL = re.compile(
+    r"(?i)\b(?:my|our|we|i|usual|usually|again|remind me|here|this (?:repo|project|repository))\b"
+    r"|(?<![帮幫给給诉訴])我|咱|来着|來著|上次|之前|老样子|[这這][个個]?(?:项目|專案|仓库|里|裡)"
+)
+_GENERAL = re.compile(
+    r"(?i)\b(?:explain|difference between|translate|convert|why (?:do|does|did|is|are)"
+    r"|(?:write|generate|design|give me) an?)\b"
+    r"|解[释釋]|[区區][别別]|翻[译譯成]|为什么|為什麼|[写寫]一[个個段首]|生成"
+)
+_ASKS = re.compile(
+    r"(?i)[?？]|\b(?:what|when|where|which|who|how|recap|summar\w+)\b|[吗嗎哪几幾怎谁誰啥]|什[么麼]|多[少久]|干嘛"
+)
+_PAST = re.compile(r"(?i)\b(?:did|was|were|\w+ed|recap|summar\w+)\b|[了过過]|哪些|的$|来着|來著")
+
+_SCALE = 6.0
+"""With it, 4 is the right `autoRecallMinScore`."""
+_IF_PERSONAL, _IF_ASKED, _IF_GENERAL, _IF_OWN_PROJECT, _IF_IN_PERIOD = 1.5, 1.6, 0.3, 5, 3
+_IF_LONG, _IF_ONE_WORD, _IF_ONLY_EVERYDAY = 0.8, 0.4, 0.3
+_NAMED, _ABSENT, _FRAGMENT, _SYNONYM, _NARROW, _BROAD = 0.4, 0.7, 0.2, 0.3, 1.3, 0.8
+_PERIOD_ALONE = 5
+_TELLING = 0.6
 
 
-def sentences_of(message: str) -> list[str]:
+@dataclass(frozen=True)
+class Tone:
+    """What a sentence's small words say of it."""
+
+    is_personal: bool
+    asks: bool
+    is_general: bool
+    """It wants knowledge or a piece of writing that anyone could ask for."""
+    is_past: bool
+
+    @classmethod
+    def of(cls, sentence: str, message: str) -> "Tone":
+        parts = ((_PERSONAL, message), (_ASKS, message), (_GENERAL, sentence), (_PAST, sentence.strip()))
+        return cls(*(bool(signs.search(text)) for signs, text in parts))
+
+    @property
+    def factor(self) -> float:
+        return _IF_PERSONAL**self.is_personal * _IF_ASKED**self.asks * _IF_GENERAL**self.is_general
+
+
+def _ends_of(message: str) -> str:
+    is_long = len(message) > 2 * _END_CHARACTERS
+    return f"{message[:_END_CHARACTERS]}\n{message[-_END_CHARACTERS:]}" if is_long else message
+
+
+def _sentences_of(message: str) -> list[str]:
     """Acknowledgements are left out."""
-    if len(message) > 2 * _END_CHARACTERS:
-        message = f"{message[:_END_CHARACTERS]}\n{message[-_END_CHARACTERS:]}"
-    return [text for text in dict.fromkeys(_SENTENCE_END.split(message)) if not is_small_talk(text)]
+    found = [text for text in dict.fromkeys(_SENTENCE_END.split(message)) if not is_small_talk(text)]
+    return list(dict.fromkeys([*found[:_END_SENTENCES], *found[-_END_SENTENCES:]]))
 
 
-def _size(term: str) -> float:
-    return 0.5 if is_cjk(term) or term in EVERYDAY_TERMS else 1
+def _importance(word: Word) -> float:
+    """A small memory cannot tell `badminton` from `file`, but the dictionary has many words for `file`."""
+    if word.is_fragment:
+        return _FRAGMENT
+    return _NARROW if word.translations <= 4 and word.size == 1 else _BROAD if word.translations >= 12 else 1
 
 
-def strength(weights: Mapping[str, float], fields: Fields) -> float:
-    matched = best_passage(fields, weights)
-    telling, (title, tags, body) = matched - EVERYDAY_TERMS, fields
-    # Somewhere in a long text, any word stands near an everyday one.
-    is_chance = len(body) > PASSAGE_TERMS and telling.isdisjoint([*title, *tags])
-    if not telling or _count(telling if is_chance else matched) < _LEAST_TERMS:
-        return 0
-    evidence = sum(weights[term] for term in matched)
-    return _SCALE * evidence * evidence / sum(weights.values())
+def strength(words: Sequence[Word], one: Ranked, tone: Tone) -> float:
+    match = one.match
+    held = {
+        at: form.weight * _importance(words[at]) * (_SYNONYM if form.worth == SYNONYM else 1)
+        for at, form in match.passage.items()
+    }
+    whole = sum(word.weight * _importance(word) * (1 if word.forms else _ABSENT) for word in words) or 1
+    evidence = sum(held.values())
+    named = sum(held[at] for at in match.named if not words[at].is_fragment)
+    telling = sum(words[at].size >= _TELLING and not words[at].is_fragment for at in held)
+    found = _SCALE * (evidence + _NAMED * named) * min(evidence / whole**0.9, 1) ** 1.5
+    found *= _IF_ONLY_EVERYDAY ** (not telling) * _IF_LONG**match.is_long
+    found *= _IF_ONE_WORD ** (telling < 2 and not named and evidence < 0.9 * whole)
+    found *= tone.factor * _IF_OWN_PROJECT**one.is_own_project
+    if one.is_in_period and tone.is_past and tone.asks:
+        has_no_subject = sum(word.size == 1 for word in words) <= 1
+        return float(found * _IF_IN_PERIOD + _PERIOD_ALONE * has_no_subject)
+    return float(found)
 
 
-def _count(terms: Collection[str]) -> float:
-    """Pairs overlap, so CJK text is counted by its characters, two to a term. Particles count for nothing."""
-    characters = {char for term in terms if is_cjk(term) for char in term} - CHINESE_CHARACTERS
-    return len(characters) / 2 + sum(_size(term) for term in terms if not is_cjk(term))
-
-
-def recall(tables: Tables, message: str, least_score: float, limit: int) -> list[Entry]:
-    """The strongest first."""
-    total = tables.searchable()
-    best: dict[int, float] = {}
-    for sentence in sentences_of(message) if total else ():
-        terms = [look_up(tables, text) for text in words_and_pairs(sentence)]
-        rarity = {term.text: idf(max(term.frequency, 1), total) / idf(1, total) for term in terms}
-        weights = {text: _size(text) * rarity[text] for text in rarity}
-        for number, _ in rank(tables, rarest(terms), max(limit, _CANDIDATES)):
-            score = strength(weights, tables.terms_of(number))
-            if score and score >= least_score:
-                best[number] = max(score, best.get(number, 0))
-    return [tables.entry(number) for number in sorted(best, key=lambda number: -best[number])[:limit]]
+def recall(
+    tables: Tables, asker: Asker, message: str, least: float, limit: int
+) -> tuple[list[Entry], list[str]]:
+    """The strongest first, and the terms that were found, for snippets."""
+    message = _ends_of(message)
+    projects = projects_meant(tables, asker, message)
+    only = Filter(projects=tuple(projects) if asker.project and tables.projects() else ())
+    best: dict[int, tuple[float, Entry]] = {}
+    terms = []
+    for sentence in _sentences_of(message) if tables.has_terms() else ():
+        question, tone = Question(tables, asker, sentence, projects), Tone.of(sentence, message)
+        terms += question.terms
+        for one in question.ranked(_CANDIDATES, only)[: max(limit, _CANDIDATES)]:
+            found = strength(question.words, one, tone)
+            if found >= least and found > best.get(one.number, (0,))[0]:
+                best[one.number] = found, one.entry
+    numbers = sorted(best, key=lambda number: -best[number][0])[:limit]
+    return with_later_first(tables, [(number, best[number][1]) for number in numbers], only)[:limit], terms

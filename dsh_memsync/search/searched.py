@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 
+from dsh_memsync.config.keys import ruling
 from dsh_memsync.errors import GitError, MemsyncError
 from dsh_memsync.formats.dates import format_date
 from dsh_memsync.formats.paths import (
@@ -19,6 +20,7 @@ from dsh_memsync.formats.paths import (
     TOPICS,
     VAULT,
     is_drop_name,
+    is_prose,
     is_text_name,
 )
 from dsh_memsync.progress import Reporter
@@ -29,6 +31,9 @@ from dsh_memsync.repo.setup import uses_repository
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.ignore_files import is_ignore_file
 from dsh_memsync.store.layout import Layout, Local, is_never
+
+_NO_TEXT = (".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".pdf", ".mp3", ".mp4", ".zip")
+"""The commonest attachments, which are not even opened."""
 
 
 class Kind(enum.StrEnum):
@@ -65,8 +70,8 @@ def is_watched(path: str) -> bool:
 
 def _is_left_out(path: str) -> bool:
     is_hidden = path.startswith(".") or "/." in path
-    is_picture = path.lower().endswith(".svg")
-    return is_hidden or is_picture or path == INDEX or path.startswith((DONE, ARCHIVE)) or is_never(path)
+    is_other = path.lower().endswith(_NO_TEXT) or "node_modules/" in path
+    return is_hidden or is_other or path == INDEX or path.startswith((DONE, ARCHIVE)) or is_never(path)
 
 
 class Searched:
@@ -74,6 +79,8 @@ class Searched:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
+        self.is_unsure = False
+        """Whether git failed to say what it tracks."""
 
     def kind_of(self, path: str) -> Kind | None:
         """By name and place. A file of any kind may still turn out to be no text, or a transcript."""
@@ -85,9 +92,17 @@ class Searched:
             return Kind.DROP
         if path in (self.folder.config.soul_file, self.folder.config.memory_file):
             return Kind.FILE
-        if self._layout.is_local(path):
+        is_note = is_prose(path) and not path.startswith(("skills/", TOPICS))
+        # A note that `include` names is memory even if a rule keeps it here, as one in `notes/` is.
+        is_included = is_note and self.folder.config.include and self._is_included(path)
+        if not is_included and self._layout.is_local(path):
             return None
-        return Kind.NOTE if is_text_name(path) and not path.startswith(("skills/", TOPICS)) else Kind.FILE
+        return Kind.NOTE if is_note else Kind.FILE
+
+    def _is_included(self, path: str) -> bool:
+        return (
+            bool(ruling(self.folder.config.include)(path)) and self._layout.rule_for(path) is not Local.NESTED
+        )
 
     def awaits_commit(self, path: str) -> bool:
         """Whether the file would be searched if the repository tracked it."""
@@ -97,14 +112,17 @@ class Searched:
         """Of the files under `top`. It does not enter a folder in which nothing can be searched."""
         is_memory = f"{top}/" in (NOTES, TOPICS)
         for path, entry in self.folder.files_in(top, deep=is_memory):
-            if version := version_of(entry):
+            if (is_memory or is_watched(path)) and (version := version_of(entry)):
                 yield path, version
         for name in () if is_memory else self.folder.subfolders(top):
             inner = f"{top}/{name}/".lstrip("/")
-            if inner in (NOTES, TOPICS, INBOX) or not (
-                _is_left_out(f"{inner}x") or self._layout.ignores_folder(inner)
-            ):
+            if inner in (NOTES, TOPICS, INBOX) or not self._is_shut(inner):
                 yield from self.versions(inner[:-1])
+
+    def _is_shut(self, top: str) -> bool:
+        if _is_left_out(f"{top}x"):
+            return True
+        return self._layout.ignores_folder(top) and not self.kind_of(f"{top}x.md")
 
     def settings(self) -> str:
         """Differs after a change to a setting on which kinds or text depend."""
@@ -124,6 +142,7 @@ class Searched:
     def _tracked(self) -> Collection[str]:
         with contextlib.suppress(MemsyncError):  # search goes on, and `status` says what is wrong with git
             return self._clone.history.files(self.head) if self.head else ()
+        self.is_unsure = True
         return ()
 
     @functools.cached_property
@@ -135,13 +154,12 @@ class Searched:
         branch, refs = plain_files.read_branch(git_dir), plain_files.read_refs(git_dir, ("refs/heads/",))
         return (refs.get(f"refs/heads/{branch}") if branch and refs is not None else self._clone.head) or ""
 
-    def committed_since(self, earlier: str, paths: Collection[str]) -> Collection[str]:
-        """Those of `paths` that the branch has changed since it was at `earlier`. All, if that is unknown."""
-        try:
-            changes = self._clone.history.diff(earlier, self.head) if earlier and self.head else None
-        except GitError:  # a rewrite has taken that commit away
-            changes = None
-        return paths if changes is None else {change.path for change in changes}.intersection(paths)
+    def committed_since(self, earlier: str) -> Collection[str] | None:
+        """The paths that commits have changed since the branch was at `earlier`. None if that is unknown."""
+        with contextlib.suppress(GitError):  # a rewrite has taken that commit away
+            if earlier and self.head:
+                return self._clone.history.touched(earlier, self.head)
+        return None
 
     def dates(self, paths: Collection[str]) -> dict[str, str]:
         """When each of `paths` was last changed, for those that are as the branch has them."""

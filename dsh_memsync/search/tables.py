@@ -5,20 +5,20 @@ import itertools
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from dsh_memsync.formats.words import is_cjk
 from dsh_memsync.search.entries import STAGED, Entry, Found, Reading
-from dsh_memsync.search.passages import Fields
 from dsh_memsync.search.searched import Kind
 from dsh_memsync.spelling import fold, fold_for_search
 
 # Raise the number when the tables, the terms or the reading of a file change.
 FILE_NAME = "search-3.sqlite"
-# A file's `history`: git is yet to be asked about it, or had no commit of it when asked.
-_TO_ASK, _WAITING = 1, 2
+# A file's `history`: git is yet to be asked for its date; or a commit of it would date it or bring it in.
+_TO_ASK, _FOLLOWED = 1, 2
 
 _TABLES = f"""
     PRAGMA journal_mode = WAL;
@@ -32,7 +32,9 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS entries (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
-        project TEXT, digest BLOB, folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT);
+        project TEXT, digest BLOB, is_chinese INTEGER, length INTEGER,
+        folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT, folded_successor TEXT);
+    CREATE INDEX IF NOT EXISTS languages ON entries (is_chinese, length);
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
     CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
     CREATE INDEX IF NOT EXISTS ages ON entries (kind, created);
@@ -41,6 +43,7 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS tags (number INTEGER, tag TEXT, PRIMARY KEY (number, tag)) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS tagged ON tags (tag);
     CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5 (title, tags, body, tokenize = ascii, prefix = 1);
+    CREATE VIRTUAL TABLE IF NOT EXISTS temp.vocabulary USING fts5vocab (main, texts, row);
 """
 _COLUMNS = "id, kind, path, title, tags, created, updated, size, project"
 _LAST_NUMBER = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'entries'"
@@ -52,6 +55,7 @@ _MOST_ROWS_WAITING, _MOST_CHARACTERS_WAITING = 1000, 2_000_000
 _FOR_FEW_ROWS = {"automerge": 4, "hashsize": 2**20}
 _FOR_MANY_ROWS = {"automerge": 12, "hashsize": 2**23}
 _MANY_ROWS = 100
+_MOST_COUNTED = 2000
 _INSERTS = {
     "files": "REPLACE INTO files",
     "entries": "INSERT INTO entries",
@@ -64,19 +68,43 @@ _INSERTS = {
 class Filter:
     tag: str = ""
     kind: Kind | None = None
+    since: str = ""
+    until: str = ""
+    """Dates in our spelling. An entry passes if it was made or last changed between them."""
+    projects: tuple[str, ...] = ()
+    """Folded. If there are any, other projects' entries do not pass."""
+    general: bool = True
+    """Whether those of no project pass."""
 
     def __bool__(self) -> bool:
-        return bool(self.tag or self.kind)
+        """Whether it may let few pass."""
+        return bool(self.tag or self.kind or self.since or self.until or not self.general)
 
-    def condition(self, number: str) -> str:
-        """SQL on the column that holds an entry's number. It needs `values`."""
-        tagged = f"{number} IN (SELECT number FROM tags WHERE tag = :tag)" if self.tag else "1"
-        of_kind = f"{number} IN (SELECT number FROM entries WHERE kind = :kind)" if self.kind else "1"
-        return f"{tagged} AND {of_kind}"
+    def during(self, since: str, until: str) -> "Filter":
+        return replace(
+            self, since=max(self.since, since), until=min(filter(None, (self.until, until)), default="")
+        )
+
+    def condition(self) -> str:
+        """SQL on the table `entries`. It needs `values`."""
+        projects = "folded_project IN (SELECT value FROM json_each(:projects))"
+        parts = {
+            "number IN (SELECT number FROM tags WHERE tag = :tag)": self.tag,
+            "kind = :kind": self.kind,
+            "(updated BETWEEN :since AND :until OR created BETWEEN :since AND :until)": self.since
+            or self.until,
+            f"(folded_project = '' OR {projects})": self.projects and self.general,
+            f"folded_project != '' AND {projects}": not self.general,
+        }
+        return " AND ".join(part for part, applies in parts.items() if applies) or "1"
 
     @property
     def values(self) -> dict[str, object]:
-        return {"tag": _tag_key(self.tag), "kind": self.kind}
+        dates = {"since": self.since, "until": self.until or "~"}
+        return {"tag": _tag_key(self.tag), "kind": self.kind, "projects": json.dumps(self.projects), **dates}
+
+
+_ANY = Filter()
 
 
 class Tables:
@@ -85,6 +113,7 @@ class Tables:
         self._sql = self._database.execute
         self._rows: dict[str, list[tuple[object, ...]]] = {into: [] for into in _INSERTS}
         self._waiting = self._last_number = 0
+        self._counted: tuple[object, dict[bool, tuple[int, float]], list[str]] = None, {}, []
         try:
             self._database.executescript(_TABLES)
         except sqlite3.Error:
@@ -122,12 +151,15 @@ class Tables:
         keys = ((os.fsencode(path),) for path in paths)
         self._database.executemany("UPDATE files SET version = '' WHERE path = ?", keys)
 
-    def has_waiting(self) -> bool:
-        return bool(self._one(f"SELECT EXISTS (SELECT 1 {_UNSETTLED})", _WAITING))
+    def follows_history(self) -> bool:
+        return bool(self._one("SELECT EXISTS (SELECT 1 FROM files INDEXED BY unsettled WHERE history > 0)"))
 
-    def waiting(self) -> set[str]:
-        """The files that a commit would give a date, or make searchable."""
-        return {os.fsdecode(path) for (path,) in self._sql(f"SELECT path {_UNSETTLED}", (_WAITING,))}
+    def followed(self, among: Iterable[str] | None) -> list[str]:
+        """The files that a commit would give another date, or make searchable."""
+        if among is None:
+            return [os.fsdecode(path) for (path,) in self._sql(f"SELECT path {_UNSETTLED}", (_FOLLOWED,))]
+        query = "SELECT EXISTS (SELECT 1 FROM files WHERE path = ? AND history > 0)"
+        return [path for path in among if self._one(query, os.fsencode(path))]
 
     def to_ask_about(self) -> dict[str, str]:
         """The files that have been read and need history, each with its version."""
@@ -137,9 +169,9 @@ class Tables:
     def take_dates(self, asked: Mapping[str, str], dates: Mapping[str, str]) -> None:
         """`asked` is from `to_ask_about`. A file that has been read again since is passed over."""
         for path, version in asked.items():
-            key, state = os.fsencode(path), 0 if path in dates else _WAITING
+            key = os.fsencode(path)
             change = "UPDATE files SET history = ? WHERE path = ? AND version = ? AND history = ?"
-            if self._sql(change, (state, key, version, _TO_ASK)).rowcount and path in dates:
+            if self._sql(change, (_FOLLOWED, key, version, _TO_ASK)).rowcount and path in dates:
                 self._sql("UPDATE entries SET created = ?1, updated = ?1 WHERE path = ?2", (dates[path], key))
 
     def version(self, path: str) -> str | None:
@@ -159,15 +191,21 @@ class Tables:
         if version is None:
             self._sql("DELETE FROM files WHERE path = ?", (key,))
         else:
-            self._rows["files"].append((key, version, _TO_ASK * reading.needs_history))
+            is_undated = not all(found.is_dated for found in reading.found)
+            self._rows["files"].append(
+                (key, version, _FOLLOWED if reading.is_outside else _TO_ASK * is_undated)
+            )
 
     def _add(self, found: Found) -> None:
         entry = found.entry
         number = self._last_number = 1 + (self._last_number or self._one(_LAST_NUMBER))
         row = vars(entry) | {"path": os.fsencode(entry.path), "tags": json.dumps(entry.tags)}
         aliases = "".join(f"\n{alias}\n" for alias in found.aliases)
-        folded = map(fold_for_search, (entry.project, entry.id, entry.title, aliases))
-        self._rows["entries"].append((number, *row.values(), found.digest, *folded))
+        folded = map(fold_for_search, (entry.project, entry.id, entry.title, aliases, found.successor))
+        length = sum(map(len, found.texts))
+        # A CJK character takes three bytes, and is in two terms.
+        is_chinese = sum(len(text.encode()) for text in found.texts) > 1.5 * length
+        self._rows["entries"].append((number, *row.values(), found.digest, is_chinese, length, *folded))
         self._rows["tags"] += [(number, _tag_key(tag)) for tag in entry.tags]
         if found.texts:
             self._rows["texts"].append((number, *found.texts))
@@ -197,10 +235,7 @@ class Tables:
 
     def _entries(self, condition: str, **values: object) -> list[Entry]:
         rows = self._sql(f"SELECT {_COLUMNS} FROM entries WHERE {condition}", values)
-        return [
-            Entry(name, Kind(kind), os.fsdecode(path), title, tuple(json.loads(tags)), *rest)
-            for name, kind, path, title, tags, *rest in rows
-        ]
+        return [_entry(*row) for row in rows]
 
     def generation(self) -> str:
         """Differs after any change."""
@@ -210,33 +245,81 @@ class Tables:
         archived = self._one("SELECT count(*) FROM entries WHERE kind = ?", Kind.ARCHIVED)
         return int(self._one("SELECT count(*) FROM entries") - archived)
 
-    def frequency(self, term: str, *, prefix: bool = False, most: int = -1) -> int:
-        """How many entries hold `term`. The count stops at `most`."""
-        query = "SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH ? LIMIT ?)"
-        return int(self._one(query, _match(term, prefix), most))
+    def sizes_by_language(self) -> dict[bool, tuple[int, float]]:
+        """By whether they are Chinese: how many entries have terms, and the mean length of those."""
+        return self._counts()[0]
+
+    def has_terms(self) -> bool:
+        return any(count for count, _ in self.sizes_by_language().values())
+
+    def projects(self) -> list[str]:
+        """Their names, folded."""
+        return self._counts()[1]
+
+    def _counts(self) -> tuple[dict[bool, tuple[int, float]], list[str]]:
+        state = self._one("PRAGMA data_version"), self._database.total_changes
+        if state != self._counted[0]:
+            query = "SELECT count(*), ifnull(avg(length), 1) FROM entries WHERE is_chinese = ? AND length > 0"
+            sizes = {is_chinese: self._sql(query, (is_chinese,)).fetchone() for is_chinese in (False, True)}
+            names = self._sql("SELECT DISTINCT folded_project FROM entries WHERE folded_project != ''")
+            self._counted = state, sizes, [name for (name,) in names]
+        return self._counted[1:]
+
+    def frequencies(self, forms: Iterable[str], most: int = _MOST_COUNTED) -> dict[str, int]:
+        """How many entries hold each form. The count stops at `most`."""
+        query = """SELECT (SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH value LIMIT ?))
+            FROM json_each(?) ORDER BY key"""
+        wanted = list(forms)
+        rows = self._sql(query, (most, json.dumps(list(map(_match, wanted)), ensure_ascii=False)))
+        return {form: count for form, (count,) in zip(wanted, rows, strict=True)}
+
+    def starting_with(self, start: str) -> list[str]:
+        """A few of the terms that do."""
+        query = "SELECT term FROM vocabulary WHERE term >= ? AND term < ? LIMIT 5"
+        return [term for (term,) in self._sql(query, (start, start + "\U0010ffff"))]
 
     def holders(self, term: str) -> list[int]:
         """The numbers of the entries that hold `term`."""
         query = "SELECT group_concat(rowid) FROM texts WHERE texts MATCH ?"
-        return list(json.loads(f"[{self._one(query, _match(term, False)) or ''}]"))
+        return list(json.loads(f"[{self._one(query, _match(term)) or ''}]"))
 
     def nth_holder(self, term: str, nth: int) -> int | None:
         """The number of the `nth` entry that holds `term`, or None if fewer do."""
         query = "SELECT (SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rowid LIMIT 1 OFFSET ?)"
-        number: int | None = self._one(query, _match(term, False), nth - 1)
+        number: int | None = self._one(query, _match(term), nth - 1)
         return number
 
-    def scores(
-        self, term: str, *, prefix: bool, only: Filter, among: Collection[int] | None
-    ) -> list[tuple[int, float]]:
-        """FTS5's own BM25 of one term, for each entry that holds it."""
-        query = f"SELECT rowid, -bm25(texts, {_WEIGHTS}) FROM texts WHERE texts MATCH :match"
-        # The plus makes it a filter. As a lookup, bm25() would count the term again for each row.
-        if among is not None:
-            query += f" AND +rowid IN ({','.join(map(str, among))})"
-        elif only:
-            query += f" AND {only.condition('+rowid')}"
-        return self._sql(query, {"match": _match(term, prefix), **only.values}).fetchall()
+    def best(self, forms: Collection[str], limit: int, only: Filter) -> list[int]:
+        """The numbers of the entries that hold any of `forms`, by FTS5's own BM25."""
+        if not forms:
+            return []
+        # The plus makes it a filter. As a lookup, bm25() would count the terms again for each row.
+        passes = f"EXISTS (SELECT 1 FROM entries WHERE number = +texts.rowid AND {only.condition()})"
+        query = f"""SELECT rowid FROM texts WHERE texts MATCH :match AND {1 if only == _ANY else passes}
+            ORDER BY bm25(texts, {_WEIGHTS}), rowid DESC LIMIT :limit"""
+        values = {"match": " OR ".join(map(_match, dict.fromkeys(forms))), "limit": limit}
+        return [number for (number,) in self._sql(query, only.values | values)]
+
+    def with_terms(self, numbers: Iterable[int]) -> list[tuple[int, Entry, Sequence[str], bool]]:
+        """Each with its entry, the terms of its names, tags and body, and whether it is Chinese."""
+        columns = ", ".join(f"entries.{column}" for column in _COLUMNS.split(", "))
+        query = f"""SELECT number, is_chinese, c0, c1, c2, {columns} FROM entries
+            JOIN texts_content ON texts_content.id = number WHERE number IN ({",".join(map(str, numbers))})"""
+        return [(row[0], _entry(*row[5:]), row[2:5], bool(row[1])) for row in self._sql(query)]
+
+    def successor(self, number: int, only: Filter) -> tuple[int, Entry] | None:
+        """The live note at the end of the line of those that superseded this one, if it passes."""
+        query = f"""WITH RECURSIVE line (number) AS (SELECT :number UNION SELECT new.number FROM line
+                JOIN entries old USING (number) JOIN entries new ON old.folded_successor != ''
+                AND new.folded_id IN (old.folded_successor, 'archive/' || old.folded_successor))
+            SELECT number, {_COLUMNS} FROM line JOIN entries USING (number)
+            WHERE kind != '{Kind.ARCHIVED}' AND {only.condition()}"""
+        row = self._sql(query, only.values | {"number": number}).fetchone()
+        return (row[0], _entry(*row[1:])) if row else None
+
+    def last_changed_numbers(self, only: Filter, limit: int) -> list[int]:
+        query = f"SELECT number FROM entries WHERE {only.condition()} AND length > 0 ORDER BY updated DESC"
+        return [number for (number,) in self._sql(f"{query} LIMIT {limit}", only.values)]
 
     def entry(self, number: int) -> Entry:
         return self._entries("number = :number", number=number)[0]
@@ -245,22 +328,22 @@ class Tables:
         query = f"SELECT number, size FROM entries WHERE number IN ({','.join(map(str, numbers))})"
         return dict(self._sql(query))
 
-    def terms_of(self, number: int) -> Fields:
+    def terms_of(self, number: int) -> tuple[list[str], list[str], list[str]]:
         row = self._sql("SELECT title, tags, body FROM texts WHERE rowid = ?", (number,)).fetchone()
         return row[0].split(), row[1].split(), row[2].split()
 
-    def newest_notes(self, limit: int, tag: str = "") -> tuple[list[Entry], int]:
+    def newest_notes(self, limit: int, only: Filter = _ANY) -> tuple[list[Entry], int]:
         """Up to `limit` notes, and how many there are in all."""
-        return self._page(Filter(tag, Kind.NOTE), "", "created", limit, 0)
+        return self._page(replace(only, kind=Kind.NOTE), "", "created", limit, 0)
 
     def last_changed(self, only: Filter, title: str, limit: int, offset: int) -> tuple[list[Entry], int]:
         """A page of the entries with `title` in theirs, and their number. No kind: all but the archive."""
         return self._page(only, title, "updated", limit, offset)
 
     def _page(self, only: Filter, title: str, date: str, limit: int, offset: int) -> tuple[list[Entry], int]:
-        condition = f"kind {'=' if only.kind else '!='} :kind AND {Filter(only.tag).condition('number')}"
+        condition = only.condition() + ("" if only.kind else f" AND kind != '{Kind.ARCHIVED}'")
         condition += " AND instr(folded_title, :title)" if title else ""
-        values = only.values | {"kind": only.kind or Kind.ARCHIVED, "title": fold_for_search(title)}
+        values = only.values | {"title": fold_for_search(title)}
         total = self._sql(f"SELECT count(*) FROM entries WHERE {condition}", values).fetchone()[0]
         order = f"ORDER BY {date} DESC, number DESC LIMIT {min(limit, total)} OFFSET {min(offset, total)}"
         return self._entries(f"{condition} {order}", **values), total
@@ -297,9 +380,13 @@ class Tables:
         return dict(self._sql(query, (kind or Kind.ARCHIVED,)))
 
 
-def _match(term: str, prefix: bool) -> str:
-    """A term holds only letters and digits, so inside quotes it is never FTS5's syntax."""
-    return f'"{term}"{"*" if prefix else ""}'
+def _entry(name: str, kind: str, path: bytes, title: str, tags: str, *rest: Any) -> Entry:
+    return Entry(name, Kind(kind), os.fsdecode(path), title, tuple(json.loads(tags)), *rest)
+
+
+def _match(form: str) -> str:
+    """Terms hold only letters and digits, so inside quotes they are never FTS5's syntax."""
+    return f'"{form}"{"*" if len(form) == 1 and is_cjk(form) else ""}'
 
 
 def _tag_key(tag: str) -> str:

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from dsh_memsync.config import Config
+from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.notebook import Line
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.setup import uses_repository
+from dsh_memsync.search.dictionary import Dictionary
 from dsh_memsync.search.index import Index
+from dsh_memsync.search.rank import Asker
 from dsh_memsync.search.tables import Tables
 from dsh_memsync.service.seen import Seen
 from dsh_memsync.store.folder import Folder
@@ -34,10 +37,15 @@ class Access:
         self._stays = stays
         self._lock = threading.Lock()
         self.index = Index(self.folder, reporter.progress, follows=stays)
+        self.dictionary = Dictionary(reporter.progress)
 
     @property
     def folder(self) -> Folder:
         return Folder(self.config)
+
+    def asker(self) -> Asker:
+        """For a question inside `ask`."""
+        return Asker(self.dictionary, local_now(), self.project)
 
     def local_text(self) -> LocalText:
         """By the rules as they are now."""
@@ -67,3 +75,4 @@ class Access:
 
     def close(self) -> None:
         self.index.close()
+        self.dictionary.close()

@@ -4,14 +4,16 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats import notebook, notes
-from dsh_memsync.formats.dates import parse_date
+from dsh_memsync.formats.dates import format_date, local_now, parse_date
 from dsh_memsync.formats.encoding import decode
 from dsh_memsync.formats.lines import one_line, shorten
 from dsh_memsync.formats.paths import NOTES
+from dsh_memsync.formats.times import require_period
 from dsh_memsync.search.entries import Entry, body_of, paths_for, searched_part
 from dsh_memsync.search.language import terms as terms_in
 from dsh_memsync.search.lookup import find, unwrapped
@@ -36,11 +38,13 @@ MOST_HITS, MOST_LISTED, _MOST_TAGS = 50, 200, 30
 _MOST_TAGS_OF_A_HIT, _LONGEST_TAG = 8, 40
 # No longer body fits a snippet, so none needs comparing with it.
 _SHORT = 1000
+_LAST_MOMENT = timedelta(milliseconds=999)
 
 
 KINDS = tuple(kind.value for kind in Kind)
 # Every page of a search is cut from the same ranking, so that no hit shows twice.
 _MOST_BROWSED = 100
+_NARROWING = {"limit": COUNT, "tag": NAME, "since": NAME, "until": NAME}
 
 
 @dataclass(frozen=True)
@@ -66,15 +70,17 @@ class Hit:
         return vars(self.entry) | {key: value for key, value in more.items() if value}
 
 
-@operation("memory_search", Effect.READS, {"query": QUERY, "limit": COUNT, "tag": NAME})
-def search(access: Access, query: str, limit: int = 8, tag: str = "") -> Result:
+@operation("memory_search", Effect.READS, {"query": QUERY, **_NARROWING})
+def search(
+    access: Access, query: str, limit: int = 8, tag: str = "", since: str = "", until: str = ""
+) -> Result:
     """The best hits for the words of `query`, or with no words the newest notes."""
-    limit, tag = min(limit, MOST_HITS), tag.strip()
+    limit, only = min(limit, MOST_HITS), _filter(tag, since, until)
 
     def ranked(tables: Tables) -> tuple[list[Entry], list[str]]:
         if not query.strip():
-            return tables.newest_notes(limit, tag)[0], []
-        return best_entries(tables, query, limit, Filter(tag))
+            return tables.newest_notes(limit, only)[0], []
+        return best_entries(tables, access.asker(), query, limit, only)
 
     entries, terms = access.ask(ranked)
     hits = with_snippets(access.folder, entries, terms)
@@ -102,12 +108,16 @@ def read(access: Access, id: str) -> Result:
     return Result(text + notice, vars(entry) | {"text": text}).about(entry.path, access.local_text())
 
 
-@operation("memory_list", Effect.READS, {"limit": COUNT, "tag": NAME})
-def list_notes(access: Access, limit: int = 20, tag: str = "") -> Result:
+@operation("memory_list", Effect.READS, _NARROWING)
+def list_notes(access: Access, limit: int = 20, tag: str = "", since: str = "", until: str = "") -> Result:
     """The newest notes."""
-    tag = tag.strip()
-    entries, total = access.ask(lambda tables: tables.newest_notes(min(limit, MOST_LISTED), tag))
-    head = count(total, "note") + (f" tagged {tag}" if tag else "")
+    only = _filter(tag, since, until)
+    entries, total = access.ask(lambda tables: tables.newest_notes(min(limit, MOST_LISTED), only))
+    head = (
+        count(total, "note")
+        + f" tagged {only.tag}" * bool(only.tag)
+        + " of that time" * bool(only.since or only.until)
+    )
     head += (
         f", of which these are the newest {len(entries)}:" if total > len(entries) else ":" if total else "."
     )
@@ -146,6 +156,19 @@ def stats(access: Access) -> Result:
     return Result("\n".join(lines), data)
 
 
+def _filter(tag: str, since: str, until: str) -> Filter:
+    """A day or a period counts whole at either end."""
+    first = format_date(require_period(since, local_now(), may_be_ahead=False).start) if since.strip() else ""
+    last = (
+        format_date(require_period(until, local_now(), may_be_ahead=True).end + _LAST_MOMENT)
+        if until.strip()
+        else ""
+    )
+    if first > last > "":
+        raise UsageError(f"since, `{since.strip()}`, is after until, `{until.strip()}`. Swap them.")
+    return Filter(tag.strip(), since=first, until=last)
+
+
 def browse(access: Access, query: str, kind: str, tag: str, offset: int, limit: int) -> tuple[list[Hit], int]:
     """One page of the best hits, or with no query of what changed last; and how many there are in all."""
     only = Filter(tag.strip(), Kind(kind) if kind else None)
@@ -153,7 +176,7 @@ def browse(access: Access, query: str, kind: str, tag: str, offset: int, limit: 
     def page(tables: Tables) -> tuple[list[Entry], int, list[str]]:
         if not query.strip() or only.kind is Kind.ARCHIVED:  # the archive's text is not indexed
             return *tables.last_changed(only, query.strip(), limit, offset), []
-        best, terms = best_entries(tables, query, _MOST_BROWSED, only)
+        best, terms = best_entries(tables, access.asker(), query, _MOST_BROWSED, only)
         return best[offset : offset + limit], len(best), terms
 
     entries, total, terms = access.ask(page)

@@ -25,8 +25,8 @@ from dsh_memsync.formats.paths import (
 from dsh_memsync.merge import twins
 from dsh_memsync.search.entries import Entry, id_of, paths_for
 from dsh_memsync.search.lookup import unwrapped
-from dsh_memsync.search.rank import similar_notes
 from dsh_memsync.search.searched import Kind
+from dsh_memsync.search.similar import similar_notes
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.find import find_entry
 from dsh_memsync.service.merge_on_write import MergingEdit, as_seen, merging, with_present_body
@@ -154,6 +154,13 @@ def forget_note(access: Access, id: str, mode: str = "archive") -> Result:
     kinds = {"archive": [Kind.DROP], "delete": [Kind.DROP, Kind.TOPIC], "restore": []}[mode]
     entry = _find(access, id, [*_NOTES, *kinds], prefers_archived=mode == "restore")
     name = f"[{_link_to(entry)}] {entry.title}"
+    # A repeated deletion of notes/plan.md must not go on to a vault's work/plan.md.
+    if (
+        mode == "delete"
+        and not entry.path.startswith((NOTES, TOPICS, INBOX))
+        and id_of(unwrapped(id)) != entry.id
+    ):
+        raise UsageError(f"{name} is outside notes/. To delete it, give its whole id.")
     if mode != "delete" and (entry.kind is Kind.ARCHIVED) != (mode == "restore"):
         raise UsageError(f"{name} is {'not' if mode == 'restore' else 'already'} archived.")
     with merging(access, "memory_forget") as work:

@@ -166,7 +166,7 @@ def test_what_was_read_while_staged_counts_only_for_a_file_that_arrives_unchange
     with contextlib.closing(index.Index(Folder(laptop.config), print, follows=False)) as early:
         early.take_early(staged | {"notes/moved-already.md": str(tmp_path / "gone")})
     with contextlib.closing(Tables(laptop.dir / ".memsync" / FILE_NAME)) as tables:
-        assert tables.frequency("appl") == 3
+        assert tables.frequencies(["appl"]) == {"appl": 3}
     for name, text in (("same", "apple"), ("edited", "melon")):
         laptop.write(f"notes/{name}.md", text)
         os.utime(laptop.dir / f"notes/{name}.md", (1e9, 1e9))

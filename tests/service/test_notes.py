@@ -65,7 +65,7 @@ def test_a_near_duplicate_is_saved_with_a_hint(laptop, first, again, other):
 
 @pytest.mark.parametrize("length", [10, 40])
 def test_the_hint_finds_a_note_made_only_of_common_words(laptop, monkeypatch, length):
-    monkeypatch.setattr("dsh_memsync.search.rank._RARE_BELOW", 5)
+    monkeypatch.setattr("dsh_memsync.search.similar._RARE_BELOW", 5)
     words, chance = [f"w{number}" for number in range(200)], random.Random(0)
     for number in range(12):
         laptop.write(f"notes/all-{number}.md", " ".join(words))

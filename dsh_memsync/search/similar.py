@@ -1,0 +1,65 @@
+"""Finds the notes that are much like a new one."""
+
+import heapq
+import itertools
+import zlib
+from collections import Counter
+
+from dsh_memsync.search.entries import Entry
+from dsh_memsync.search.language import ENGLISH, terms
+from dsh_memsync.search.searched import Kind
+from dsh_memsync.search.tables import Filter, Tables
+
+_LEAST_JACCARD = 0.45
+_MOST_HINTS = 3
+# A note that similar holds about half of any sample of the new note's terms, so a sample finds it.
+_SAMPLE = 32
+_CANDIDATES, _FINALISTS = 10, 100
+# Terms that fewer entries hold point at a few candidates with no ranking, if there are enough such terms.
+_RARE_BELOW, _ENOUGH_RARE, _MOST_RARE = 200, 4, 12
+# Failing those, this many of the least common terms do. A small sample has too few that tell notes apart.
+_LEAST_COMMON, _SMALL_SAMPLE = 8, 20
+
+
+def _candidates(tables: Tables, ours: set[str], size: int) -> list[int]:
+    """A few entries that may be like a note with these terms and this size.
+
+    They are those that hold most of a sample's rare terms, or with too few of those, of its least common.
+    """
+    telling = {term for term in ours - ENGLISH if len(term) > 1} or ours
+    sample = sorted(telling, key=lambda term: zlib.crc32(term.encode()))[:_SAMPLE]
+    rare: dict[str, list[int]] = {}
+    reach: dict[str, int] = {}
+    for term in sorted(sample, key=len, reverse=True):  # longer words are rarer, so enough are found sooner
+        if number := tables.nth_holder(term, _RARE_BELOW):
+            reach[term] = number
+        else:
+            rare[term] = tables.holders(term)
+            if sum(map(bool, rare.values())) == _MOST_RARE:
+                break
+    held = Counter(itertools.chain(*rare.values()))
+    if len(rare) >= min(_ENOUGH_RARE, len(sample)):
+        return [number for number, _ in held.most_common(_CANDIDATES)]
+    # The later a term's 200th holder comes, the rarer it is. Counting all holders would take far longer.
+    others = heapq.nlargest(_LEAST_COMMON - sum(map(bool, rare.values())), reach, key=reach.__getitem__)
+    if len(sample) < _SMALL_SAMPLE:
+        return tables.best([*rare, *others], _CANDIDATES, Filter())
+    for term in others:
+        held.update(tables.holders(term))
+    # A very long note holds every common term, and is like no other.
+    least = min(heapq.nlargest(_FINALISTS, held.values()), default=0)
+    sizes = tables.sizes([number for number in held if held[number] >= least])
+    return heapq.nlargest(_CANDIDATES, sizes, key=lambda number: held[number] / (size + sizes[number]))
+
+
+def similar_notes(tables: Tables, title: str, body: str) -> list[tuple[Entry, float]]:
+    """Each with the share of all their terms that both hold, the closest first."""
+    ours = {*terms(title), *terms(body)}
+    shares = {}
+    for number in _candidates(tables, ours, len(body.encode())):
+        their_title, _, their_body = tables.terms_of(number)
+        theirs = {*their_title, *their_body}
+        shares[number] = (both := len(ours & theirs)) / (len(ours) + len(theirs) - both)
+    closest = sorted(shares, key=shares.__getitem__, reverse=True)
+    found = ((tables.entry(number), shares[number]) for number in closest if shares[number] >= _LEAST_JACCARD)
+    return list(itertools.islice((pair for pair in found if pair[0].kind is Kind.NOTE), _MOST_HINTS))
