@@ -46,6 +46,15 @@ def git(place, *words, check=True):
     return done.stdout.strip()
 
 
+def repository(place, origin=None):
+    """Someone's project, which is no memory."""
+    place.mkdir(parents=True, exist_ok=True)
+    git(place, "init", "--template=")
+    if origin:
+        git(place, "remote", "add", "origin", origin)
+    return place
+
+
 def need(*command):
     """Skips the test on a machine where `command` fails. In CI that is a failure."""
     if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
