@@ -12,11 +12,17 @@ PathLike = str | os.PathLike[str]
 class Memory:
     """One memory, as this device's agent sees it. Every failure is a `MemsyncError`.
 
-    The arguments stand for `DSH_HOME`, `--config` and `--dir`. The configuration is read once.
+    The arguments stand for `DSH_HOME`, `--config`, `--dir` and `--project`. With no `project` it is the
+    current directory's, and "" means none. That and the configuration are read once.
     """
 
     def __init__(
-        self, home: PathLike | None = None, *, config: PathLike | None = None, dir: PathLike | None = None
+        self,
+        home: PathLike | None = None,
+        *,
+        config: PathLike | None = None,
+        dir: PathLike | None = None,
+        project: str | None = None,
     ) -> None:
         from dsh_memsync.config import Source, load
         from dsh_memsync.progress import Reporter
@@ -25,6 +31,7 @@ class Memory:
         with explained():
             source = Source.locate(*(Path(place) if place else None for place in (home, config, dir)))
             self._access = Access(load(source), Reporter(), stays=True)
+            self._access.work_in(project)
 
     def tools(self) -> list[dict[str, Any]]:
         """The `name`, `description` and `parameters` (a JSON Schema) of each tool that this device offers."""

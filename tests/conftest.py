@@ -83,6 +83,12 @@ def scratch_home(tmp_path, monkeypatch):
     return home
 
 
+@pytest.fixture(autouse=True)
+def in_no_project(tmp_path_factory, monkeypatch):
+    """Or this repository would be the project of every command and `Memory`."""
+    monkeypatch.chdir(tmp_path_factory.getbasetemp())
+
+
 @pytest.fixture
 def fleet(tmp_path, shared_place):
     built = Fleet(tmp_path)

@@ -48,9 +48,9 @@ class Turn:
 
 
 @contextlib.contextmanager
-def running_dsh(device, answers=()):
+def running_dsh(device, answers=(), project=None):
     # The project holds a module that the bridge must not take for the real one.
-    project = device.home / "project"
+    project = project or device.home / "project"
     project.mkdir(parents=True, exist_ok=True)
     (project / "click.py").write_text("raise SystemExit('imported from the project')")
     (device.home / "quiet.yml").write_text(QUIET_ROWS)

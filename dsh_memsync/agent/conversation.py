@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dsh_memsync.agent import reminders
-from dsh_memsync.agent.prompt import build_prompt, read_visible, recalled, render_recalled
+from dsh_memsync.agent.prompt import build_prompt, project_part, read_visible, recalled, render_recalled
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.curation.expiry import trusted_time
 from dsh_memsync.errors import MemsyncError, PausedError, explain
@@ -25,6 +25,7 @@ from dsh_memsync.store.presence import make_state
 from dsh_memsync.store.records import Record, RecordFile
 
 _KEPT_SECONDS = 30 * 24 * 3600
+_NO_PROJECT = "The working directory is now in no project."
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class Conversation:
     generation: str = ""
     """Of the memory, at the last message."""
     quiet_messages: int = 0
+    project: str = ""
+    """The one that the model was last told that it works in."""
+    is_project_listed: bool = True
 
 
 _unsaved: dict[RecordFile, Conversation] = {}
@@ -47,11 +51,20 @@ def core_lines(folder: Folder) -> list[str]:
     return lines_in(read_visible(folder, folder.config.memory_file)[1])
 
 
-def begin(access: Access) -> Conversation:
+def begin(access: Access, *, lists_project: bool = True) -> Conversation:
     core = read_visible(access.folder, access.config.memory_file)
-    prompt = build_prompt(access, core)
+    prompt = build_prompt(access, core, lists_project=lists_project)
     access.seen.shown(access.folder, prompt.excerpts, afresh=True)
-    return Conversation(prompt.soul, prompt.memory, lines_in(core[1]))
+    begun = Conversation(prompt.soul, prompt.memory, lines_in(core[1]))
+    return replace(begun, project=access.project, is_project_listed=lists_project)
+
+
+def _project_news(access: Access, conversation: Conversation) -> str:
+    """The prompt is fixed, so a move to another project, or a list that came too late for it, is news."""
+    has_moved = access.project != conversation.project
+    if not access.project:
+        return _NO_PROJECT if has_moved else ""
+    return project_part(access) if has_moved or not conversation.is_project_listed else ""
 
 
 def after_own_edit(conversation: Conversation, before: Sequence[str], after: Sequence[str]) -> Conversation:
@@ -81,6 +94,7 @@ def hear(
         notices["recall"] = f"Tell the user that recall from memory is failing: {explain(error)}"
     quiet = conversation.quiet_messages + 1 if generation == conversation.generation else 1
     parts = [
+        _project_news(access, conversation),
         render_recalled(hits),
         changes,
         *(text for key, text in notices.items() if key not in conversation.told),
@@ -98,6 +112,8 @@ def hear(
         told=list(dict.fromkeys([*conversation.told, *notices])),
         generation=generation,
         quiet_messages=quiet,
+        project=access.project,
+        is_project_listed=True,
     )
     return heard, "\n\n".join(filter(None, parts))
 

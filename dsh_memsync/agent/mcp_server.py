@@ -64,7 +64,7 @@ def _server(host: Host, version: str) -> Server[Any]:
         return list(found.values())
 
     host.catch_up()
-    prompt = build_prompt(host.access)
+    prompt = build_prompt(host.access, lists_project=host.can_list(host.access.project))
     instructions, unsent = _instructions(printable("\n\n".join([prompt.render(), *news()])))
     rest = {line for text in unsent for line in lines_in(text)}
 
@@ -101,10 +101,13 @@ def _server(host: Host, version: str) -> Server[Any]:
     )
 
 
-def serve(source: Source, version: str) -> None:
+def serve(source: Source, version: str, project: str | None) -> None:
+    """With no `project`, it is that of the directory in which the client started the server."""
+
     async def run(server: Server[Any]) -> None:
         async with stdio_server() as (requests, replies):
             await server.run(requests, replies, server.create_initialization_options())
 
     with contextlib.closing(Host(source)) as host:
+        host.access.work_in(project)
         anyio.run(run, _server(host, version))

@@ -11,7 +11,16 @@ import sys
 import click
 
 from dsh_memsync import __version__
-from dsh_memsync.cli.calling import current_config, current_source, json_option, opened, show, text_or_input
+from dsh_memsync.cli.calling import (
+    current_config,
+    current_source,
+    json_option,
+    named_project,
+    opened,
+    project_option,
+    show,
+    text_or_input,
+)
 from dsh_memsync.cli.terminal import say, say_json
 from dsh_memsync.config import Config, load
 from dsh_memsync.errors import UsageError
@@ -128,13 +137,14 @@ def disconnect(agent: str) -> None:
 
 
 @click.command()
+@project_option
 def mcp() -> None:
     """Serve the tools over MCP, on standard input and output."""
     if not importlib.util.find_spec("mcp"):
         raise UsageError(_NO_MCP)
     from dsh_memsync.agent.mcp_server import serve
 
-    serve(current_config().source, __version__)
+    serve(current_config().source, __version__, named_project())
 
 
 @click.command(hidden=True)
@@ -148,6 +158,7 @@ def bridge() -> None:
 @click.command()
 @click.argument("name", required=False)
 @click.argument("arguments", metavar="[JSON|-]", default="{}")
+@project_option
 @json_option
 def tool(name: str | None, arguments: str, as_json: bool) -> None:
     """Call a tool as the agent would, and print what it gets. With no NAME, list the tools offered here.
@@ -176,6 +187,7 @@ def tool(name: str | None, arguments: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("text", nargs=-1)
+@project_option
 @json_option
 def recall(text: tuple[str, ...], as_json: bool) -> None:
     """Show what a message would recall. With - or no TEXT it reads standard input."""
@@ -195,6 +207,7 @@ def recall(text: tuple[str, ...], as_json: bool) -> None:
 
 
 @click.command()
+@project_option
 @json_option
 def prompt(as_json: bool) -> None:
     """Show the text that a new conversation's system prompt gets."""

@@ -34,6 +34,18 @@ def location_options(command: F) -> F:
     return option("--config", metavar="FILE", help="The configuration file to use.")(command)
 
 
+def project_option(command: F) -> F:
+    """For a command that reads. `opened` obeys it."""
+    about = "The project to work in, or '' for none. Default: the current directory's."
+    option = click.option("--project", metavar="NAME", help=about, callback=_remember, expose_value=False)
+    return option(command)
+
+
+def named_project() -> str | None:
+    """What `project_option` was given."""
+    return click.get_current_context().meta.get("dsh_memsync.project")
+
+
 def current_source() -> Source:
     meta = click.get_current_context().meta
     return Source.locate(*(meta.get(f"dsh_memsync.{name}") for name in ("home", "config", "dir")))
@@ -75,6 +87,7 @@ def opened() -> Iterator["Access"]:
         contextlib.closing(Access(current_config(), progress, stays=False)) as access,
     ):
         access.seen = SeenByCommands()
+        access.work_in(named_project())
         yield access
 
 
@@ -110,7 +123,7 @@ def text_or_input(words: tuple[str, ...], most_bytes: int | None = None) -> str:
     return data.decode("utf-8-sig", errors="surrogateescape")
 
 
-def _remember(context: click.Context, option: click.Parameter, value: Path | None) -> None:
+def _remember(context: click.Context, option: click.Parameter, value: Path | str | None) -> None:
     if value is not None:
         context.meta[f"dsh_memsync.{option.name}"] = value
 

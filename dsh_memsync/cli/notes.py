@@ -7,6 +7,7 @@ from dsh_memsync.cli.calling import (
     current_config,
     json_option,
     opened,
+    project_option,
     run,
     sync_unless_daemon_runs,
     text_or_input,
@@ -144,6 +145,7 @@ def core(action: str | None, section: str | None, text: tuple[str, ...], as_json
 @click.argument("query", nargs=-1, required=True)
 @_limit
 @_only_tag
+@project_option
 @json_option
 def search(query: tuple[str, ...], limit: int | None, tag: str | None, as_json: bool) -> None:
     """Search notes, topics, the notebook and unfiled drops. The best come first."""
@@ -165,6 +167,7 @@ def read(id: str, as_json: bool) -> None:
 @click.command("list")
 @_limit
 @_only_tag
+@project_option
 @json_option
 def list_(limit: int | None, tag: str | None, as_json: bool) -> None:
     """List notes, newest first."""

@@ -32,7 +32,8 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS entries (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
-        project TEXT, digest BLOB, folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT);
+        project TEXT, digest BLOB,
+        folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT);
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
     CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
     CREATE INDEX IF NOT EXISTS ages ON entries (kind, created);
@@ -269,6 +270,12 @@ class Tables:
         """Its notes, topics and drops, the last changed first."""
         condition = "folded_project != '' AND folded_project = :name AND kind != :kind ORDER BY updated DESC"
         return self._entries(condition, name=fold_for_search(name), kind=Kind.ARCHIVED)
+
+    def newest_for(self, project: str, limit: int) -> list[Entry]:
+        """The newest notes that are general or of `project`. With no project, any."""
+        condition = "kind = :kind AND (:name = '' OR folded_project IN ('', :name))"
+        order = f"ORDER BY created DESC, number DESC LIMIT {min(limit, self.searchable())}"
+        return self._entries(f"{condition} {order}", name=fold_for_search(project), kind=Kind.NOTE)
 
     def at(self, path: str) -> list[Entry]:
         return self._entries("path = :path", path=os.fsencode(path))

@@ -1,6 +1,7 @@
 """What one process holds open of a memory. Most functions of `service/` take it first."""
 
 import copy
+import os
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,6 +10,7 @@ from dsh_memsync.config import Config
 from dsh_memsync.formats.notebook import Line
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo.clone import Clone
+from dsh_memsync.repo.project import as_name, project_at
 from dsh_memsync.repo.setup import uses_repository
 from dsh_memsync.search.index import Index
 from dsh_memsync.search.tables import Tables
@@ -46,6 +48,10 @@ class Access:
     def clone(self) -> Clone | None:
         """None if the folder is not under git."""
         return Clone(self.folder, self.reporter) if uses_repository(self.folder) else None
+
+    def work_in(self, project: str | None = None, *, directory: str = os.curdir) -> None:
+        """Sets the reader's project: the one that is named, "" for none, or else that of `directory`."""
+        self.project = project_at(directory, self.config.dir) if project is None else as_name(project)
 
     def for_reader(self, seen: Seen) -> "Access":
         """The same memory and index, for one request of a reader that has its own record."""

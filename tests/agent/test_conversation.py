@@ -24,8 +24,9 @@ class Talk:
     def access(self):
         return closing(Access(self.device.config, Reporter(), stays=False))
 
-    def say(self, message="ok"):
+    def say(self, message="ok", project=""):
         with self.access() as access:
+            access.work_in(project)
             self.state, added = conversation.hear(access, self.state, message)
         return added
 
@@ -164,3 +165,33 @@ def test_a_conflict_a_held_file_and_a_failing_sync_are_each_told_once(fleet, fam
         told.append(talk.say())
     assert [bool(text) for text in told] == [False, False, True, False]
     assert "memory is not syncing" in told[2]
+
+
+def test_a_move_to_another_project_or_out_of_one_is_told_once(laptop):
+    laptop.write("notes/build.md", note("Build", project="shop"))
+    talk = Talk(laptop)
+    assert ids_in(talk.say(project="shop")) == ["build"]
+    assert talk.say(project="shop") == ""
+    assert "in the project blog." in talk.say(project="blog")
+    assert [talk.say(), talk.say()] == ["The working directory is now in no project.", ""]
+
+
+def test_a_projects_notes_that_came_too_late_for_the_prompt_follow_the_first_message(laptop):
+    laptop.write("notes/build.md", note("Build", project="shop"))
+    talk = Talk(laptop)
+    with talk.access() as access:
+        access.work_in("shop")
+        talk.state = conversation.begin(access, lists_project=False)
+    texts = [talk.state.memory, talk.say(project="shop"), talk.say(project="shop")]
+    assert list(map(ids_in, texts)) == [[], ["build"], []]
+
+
+def test_a_conversation_that_the_last_release_stored_goes_on_and_learns_its_project(laptop):
+    talk, folder = Talk(laptop), Folder(laptop.config)
+    conversation.save(folder, "old", talk.state)
+    [file] = laptop.dir.glob(".memsync/conversations/*")
+    stored = {"soul": "", "memory": "As it was.", "core": [], "recalled": [], "told": []}
+    file.write_text(json.dumps(stored | {"generation": "", "quiet_messages": 0}))
+    talk.state = conversation.load(folder, "old")
+    assert "in the project shop." in talk.say(project="shop")
+    assert talk.state.memory == "As it was."

@@ -1,13 +1,17 @@
+import sqlite3
+from contextlib import closing
+
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.fleet import COMMAND, KEY, ids_in, wait_for
+from tests.fleet import COMMAND, KEY, ids_in, note, repository, wait_for
 
 
-def with_client(device, story, **options):
+def with_client(device, story, *words, **options):
     async def run():
         server = StdioServerParameters(
-            command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=device.environment()
+            command=COMMAND[0], args=[*COMMAND[1:], "mcp", *words], env=device.environment()
         )
         async with Client(server, **options) as client:
             await story(client)
@@ -99,3 +103,30 @@ def test_what_a_client_may_cut_off_the_instructions_comes_beside_the_first_resul
         assert ("notes/keys.md: line 1 looks like" in first[1].text, len(second)) == (True, 1)
 
     with_client(laptop, story)
+
+
+@pytest.mark.parametrize(("words", "shown"), [((), "shop"), (("--project", "blog"), "blog")])
+def test_the_server_works_in_the_project_that_it_is_started_in(fleet, laptop, monkeypatch, words, shown):
+    for name in ("shop", "blog"):
+        laptop.write(f"notes/{name}.md", note("Build", project=name))
+    monkeypatch.chdir(repository(fleet.root / "shop"))
+
+    async def story(client):
+        assert ids_in(client.instructions) == [shown]
+
+    with_client(laptop, story, *words)
+
+
+def test_core_memory_does_not_wait_for_the_index_that_lists_a_projects_notes(pair):
+    laptop, _ = pair
+    laptop.search("one")
+    laptop.write("MEMORY.md", "- tea\n")
+    [index] = laptop.dir.glob(".memsync/search-*.sqlite")
+
+    async def story(client):
+        builder.rollback()
+        assert all(text in client.instructions for text in ("- tea", "project shop", "still being built"))
+
+    with closing(sqlite3.connect(index)) as builder:
+        builder.execute("BEGIN IMMEDIATE")
+        with_client(laptop, story, "--project", "shop")

@@ -3,10 +3,11 @@ from contextlib import closing
 
 import pytest
 
+from dsh_memsync import Memory
 from dsh_memsync.agent.prompt import build_prompt
 from dsh_memsync.progress import Reporter
 from dsh_memsync.service.access import Access
-from tests.fleet import ids_in, note
+from tests.fleet import ids_in, note, repository
 
 CORE = """## 用户
 - 喜欢茶
@@ -28,9 +29,10 @@ CORE = """## 用户
 - 家里的路由器"""
 
 
-def prompt(device, **settings):
+def prompt(device, project="", **settings):
     device.configure(**settings)
     with closing(Access(device.config, Reporter(), stays=False)) as access:
+        access.work_in(project)
         return build_prompt(access)
 
 
@@ -96,3 +98,71 @@ def test_the_prompt_command_shows_the_same_text(laptop):
     built = prompt(laptop)
     assert laptop.run("prompt").stdout == f"Be brief.\n\n{built.memory}\n"
     assert json.loads(laptop.run("prompt", "--json").stdout) == {"soul": "Be brief.", "memory": built.memory}
+
+
+def test_a_project_starts_with_its_notes_and_topics_the_last_changed_first(laptop):
+    laptop.write("notes/old.md", note("Build", created="2020-01-01", updated="2026-03-01", project="shop"))
+    laptop.write("notes/new.md", note("Deploy", created="2026-01-01", project="Shop"))
+    laptop.write("topics/api.md", note("API", created="2026-02-01", project="shop"))
+    laptop.write("notes/mine.md", note("Mine", created="2019-01-01", project="shop"))
+    for path in ("notes/archive/gone.md", "inbox/phone-20261025-101500-x.md"):
+        laptop.write(path, note("Not listed", project="shop"))
+    laptop.write("notes/blog.md", note("Theme", project="blog"))
+    laptop.write("notes/general.md", note("Allergy"))
+    assert prompt(laptop, "shop", exclude=["notes/mine.md"]).memory.splitlines()[-5:] == [
+        "Its notes and topics, the last changed first:",
+        "- [old] Build",
+        "- [topics/api] API",
+        "- [new] Deploy",
+        "- [mine] Mine (stays on this device)",
+    ]
+    assert "project" not in prompt(laptop).memory.lower()
+
+
+def test_a_projects_titles_have_a_budget_and_the_rest_are_counted(laptop):
+    for year in range(1900, 2000):
+        laptop.write(f"notes/{year}.md", note("x" * 40, created=f"{year}-01-01", project="shop"))
+    memory = prompt(laptop, "shop").memory
+    assert ids_in(memory) == [str(year) for year in range(1999, 1969, -1)]
+    assert memory.endswith("\n(and 70 more)")
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_told"),
+    [
+        ({}, True),
+        ({"role": "child"}, True),
+        ({"tools": ["topics"]}, True),
+        ({"role": "child", "tools": ["topics"]}, False),
+        ({"tools": ["notebook"]}, False),
+        ({"readOnly": True}, False),
+    ],
+)
+def test_only_an_agent_that_can_save_to_a_project_is_told_to(laptop, settings, is_told):
+    last = prompt(laptop, "shop", **settings).memory.splitlines()[-1]
+    assert ("in the project shop." in last, "as project" in last) == (True, is_told)
+
+
+def test_inside_a_project_the_recent_notes_are_its_own_and_general_ones(laptop):
+    for year, project in enumerate(("", "", "Shop", "blog", "blog"), 2000):
+        laptop.write(f"notes/{year}.md", note("Title", created=f"{year}-01-01", project=project))
+    recent = prompt(laptop, "shop", recentLimit=2).memory.partition("# Recent notes")[2]
+    assert (ids_in(recent), ids_in(prompt(laptop).memory)) == (["2002", "2001"], ["2004", "2003"])
+
+
+def test_a_command_works_in_its_directorys_project_unless_it_names_another(fleet, laptop, monkeypatch):
+    for name in ("shop", "blog"):
+        laptop.write(f"notes/{name}.md", note("Build", project=name))
+    monkeypatch.chdir(repository(fleet.root / "shop"))
+    assert ids_in(laptop.run("prompt").stdout) == ["shop"]
+    assert ids_in(laptop.run("prompt", "--project", " blog ").stdout) == ["blog"]
+    assert "# Project" not in laptop.run("prompt", "--project", "").stdout
+
+
+def test_the_python_interface_works_in_its_directorys_project_unless_it_names_another(
+    fleet, laptop, monkeypatch
+):
+    monkeypatch.chdir(repository(fleet.root / "shop"))
+    for named, project in ((None, "shop"), ("blog", "blog"), ("", "")):
+        with Memory(laptop.home, project=named) as memory:
+            assert memory._access.project == project

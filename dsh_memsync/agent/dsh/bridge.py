@@ -160,13 +160,17 @@ class _Bridge:
         seen = SeenInConversation(name.rpartition(" ")[0] or name, request.get("parent"))
         seen = self._readers.setdefault(name, seen)
         seen.renew(access.folder)
-        return access.for_reader(seen)
+        access = access.for_reader(seen)
+        if directory := request.get("directory"):  # the bridge's own is not the conversation's
+            access.work_in(directory=directory)
+        return access
 
     def _conversation(self, request: Request) -> conversation.Conversation:
         access, name = self._access(request), request["conversation"]
         found = conversation.load(access.folder, name)
         if found is None:
-            conversation.save(access.folder, name, found := conversation.begin(access))
+            found = conversation.begin(access, lists_project=self._host.can_list(access.project))
+            conversation.save(access.folder, name, found)
         return found
 
     def _begin(self, request: Request) -> object:

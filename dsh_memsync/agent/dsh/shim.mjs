@@ -144,6 +144,15 @@ class Bridge {
   }
 }
 
+// A conversation can move, and its header keeps only where it began. An older DSH has nothing else.
+function directoryOf(ctx, session) {
+  try {
+    return ctx.get('workingDirectory').get(session)
+  } catch {
+    return session.header?.cwd
+  }
+}
+
 export async function apply(ctx, config) {
   const bridge = new Bridge(config?.command ?? [], (question, ended) => complete(ctx, question, ended))
   ctx.effect(() => () => bridge.close())
@@ -155,10 +164,11 @@ export async function apply(ctx, config) {
   }
   // A listener that throws fails the turn, so a failure is only reported.
   const tryTo = (op, fields) => bridge.ask(op, fields).catch(warn)
-  const about = ({ id, header }) => ({
-    conversation: `${id} ${header?.createdAt}`,
-    origin: header?.origin,
-    parent: header?.parentSession,
+  const about = (session) => ({
+    conversation: `${session.id} ${session.header?.createdAt}`,
+    origin: session.header?.origin,
+    parent: session.header?.parentSession,
+    directory: directoryOf(ctx, session),
   })
 
   let offered = ''

@@ -8,7 +8,7 @@ import pytest
 
 from dsh_memsync.store.locks import daemon_pid, model_pid
 from tests.endpoint import fact, facts
-from tests.fleet import KEY, TRANSCRIPT, Files, ids_in, wait_for
+from tests.fleet import KEY, TRANSCRIPT, Files, ids_in, note, repository, wait_for
 from tests.harness import running_dsh, texts_of
 
 PLUGIN = """
@@ -45,11 +45,11 @@ def dsh_on(fleet):
     """Also waits for each bridge to end, as it must when DSH does."""
     devices = []
 
-    def start(device, *, connect=True, answers=()):
+    def start(device, *, connect=True, answers=(), project=None):
         devices.append(device)
         if connect:
             device.run("connect", "dsh")
-        return running_dsh(device, answers)
+        return running_dsh(device, answers, project)
 
     yield start
     wait_for(lambda: not any(map(loop_pid, devices)))
@@ -139,6 +139,43 @@ def test_a_subagent_works_from_what_its_parent_has_read(laptop, dsh_on):
         dsh.model.script[:] = [("subagent", task), ("memory_update", {"id": "x", "content": "- ONE"})]
         dsh.harness.run("go on", session_id="first")
         assert laptop.read("notes/x.md") == "- ONE\n- theirs\n"
+
+
+@pytest.fixture
+def projects(fleet, laptop):
+    """Two repositories, each with a note on how to build it."""
+    for name in ("shop", "blog"):
+        laptop.write(f"notes/{name}.md", note(f"Building the {name}", project=name))
+    return repository(fleet.root / "checkout", "git@example.com:ann/shop.git"), repository(
+        fleet.root / "blog"
+    )
+
+
+def test_started_in_two_repositories_each_is_shown_its_own_notes(laptop, projects, dsh_on):
+    laptop.configure(recentLimit=5)
+    for place, own, other in zip(projects, ("shop", "blog"), ("blog", "shop"), strict=True):
+        with dsh_on(laptop, project=place / "src") as dsh:
+            assert f"in the project {own}." in dsh.say("hello", conversation=own).system
+            first = json.dumps(dsh.model.requests[0])
+            assert (f"Building the {own}" in first, f"Building the {other}" in first) == (True, False)
+
+
+def test_one_bridge_follows_each_conversation_and_subagent_to_its_directory(laptop, projects, dsh_on):
+    shop, blog = projects
+    with dsh_on(laptop, project=shop) as dsh:
+        first = dsh.say("hello")
+        dsh.harness.start_session("second").set_working_directory(str(blog))
+        assert ids_in(dsh.say("hello", conversation="second").system) == ["blog"]
+        assert (ids_in(first.system), dsh.say("go on").added) == (["shop"], [])
+
+        dsh.say("go on", ("working_directory", {"cd": str(blog)}))
+        moved = dsh.say("go on")
+        assert (moved.system, list(map(ids_in, moved.added))) == (first.system, [["blog"]])
+
+        dsh.model.script[:] = [("subagent", {"description": "look", "prompt": "Look around."})]
+        dsh.harness.run("go on", session_id="first")
+        theirs = wait_for(lambda: [r for r in dsh.model.requests if "Look around" in str(r["messages"][0])])
+        assert ids_in("\n".join(texts_of(theirs[0]["system"]))) == ["blog"]
 
 
 def test_a_killed_or_frozen_bridge_fails_no_turn_and_comes_back(laptop, dsh_on):
