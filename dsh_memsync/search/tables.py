@@ -353,6 +353,12 @@ class Tables:
         condition = "folded_project != '' AND folded_project = :name AND kind != :kind ORDER BY updated DESC"
         return self._entries(condition, name=fold_for_search(name), kind=Kind.ARCHIVED)
 
+    def newest_for(self, project: str, limit: int) -> list[Entry]:
+        """The newest notes that are general or of `project`. With no project, any."""
+        condition = "kind = :kind AND (:name = '' OR folded_project IN ('', :name))"
+        order = f"ORDER BY created DESC, number DESC LIMIT {min(limit, self.searchable())}"
+        return self._entries(f"{condition} {order}", name=fold_for_search(project), kind=Kind.NOTE)
+
     def at(self, path: str) -> list[Entry]:
         return self._entries("path = :path", path=os.fsencode(path))
 
