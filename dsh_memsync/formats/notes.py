@@ -1,5 +1,6 @@
 """Notes: what one says about itself, whichever tool wrote it, and the text of a new or an updated one."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.markdown import inline_tags, opening_heading
 from dsh_memsync.formats.names import printable, stem_of
 from dsh_memsync.formats.paths import is_listed
+from dsh_memsync.spelling import fold_for_search
 
 MAX_TITLE = 200
 MAX_TAGS = 50
@@ -29,6 +31,7 @@ _CREATION = re.compile(r"(?:date[ _-]?)?creat(?:ed|ion|e)(?:[ _-]?(?:at|on|date|
 _DATE = re.compile("date|日期")
 _TAG_KEYS = ("tags", "tag", "metadata.tags", "taxonomies.tags")
 _ALIAS_KEYS = ("aliases", "alias")
+_PROJECT_KEYS = ("project", "metadata.project")
 # Logseq starts a page with lines of `key:: value`.
 _PROPERTIES = re.compile(r"\s*+(?:(?:- |  )?[\w-]++::(?: [^\r\n]*+)?(?:\r\n?|\n|$))++")
 _PLUGINS_KEYS = frozenset(("id", "title", "tags", "created", "updated"))
@@ -140,8 +143,13 @@ def aliases_of(note: header.Document) -> tuple[str, ...]:
 
 def project_of(note: header.Document) -> str:
     """The project that it belongs to, or "" for a general note."""
-    name = _text_of(note.field("project")) or _text_of(note.field("metadata.project"))
+    name = next(filter(None, (_text_of(note.field(key)) for key in _PROJECT_KEYS)), "")
     return "" if name in ("null", "~") else one_line(name).strip("[]")[:MAX_TITLE]
+
+
+def is_for(project: str, own: str) -> bool:
+    """Whether a note or a topic whose project is `own` holds for `project`. A general one always does."""
+    return fold_for_search(own) in ("", fold_for_search(project))
 
 
 def _listed(note: header.Document, keys: Sequence[str]) -> tuple[str, ...]:
@@ -203,6 +211,41 @@ def with_tags(note: header.Document, tags: Iterable[str]) -> header.Document:
     for number, key in enumerate(keys or (["tags"] if items and not found else [])):
         note = note.with_items(key, () if number else items)
     return note
+
+
+def with_project(note: header.Document, name: str | None) -> header.Document:
+    """A blank `name` makes it general, and None leaves it as it is."""
+    if name is None:
+        return note
+    keys = [key for key in _PROJECT_KEYS if note.field(key)]
+    if one_line(name):
+        return note.with_value((keys or _PROJECT_KEYS)[0], name)
+    return functools.reduce(header.Document.without, keys, note)
+
+
+def with_keywords(note: header.Document, words: Iterable[str]) -> header.Document:
+    """With these in place of its own."""
+    items = split_items(join_items(words))
+    return note.with_items("keywords", items) if items else note.without("keywords")
+
+
+def with_more_keywords(note: header.Document, words: Iterable[str]) -> header.Document:
+    """With those that it lacks in any letter case, as long as it has fewer than `MAX_TAGS`."""
+    own, new = note.items("keywords"), dict[str, str]()
+    for word in split_items(join_items(words)):
+        if word.casefold() not in map(str.casefold, own) and len(own) + len(new) < MAX_TAGS:
+            new.setdefault(word.casefold(), word)
+    return note.with_items("keywords", (*own, *new.values())) if new else note
+
+
+def inheriting(note: header.Document, project: str) -> header.Document:
+    """With the `project` of a note that it supersedes, unless it has that key itself, even an empty one."""
+    return note if any(map(note.field, _PROJECT_KEYS)) else with_project(note, project)
+
+
+def superseded(note: header.Document, by: str, now: datetime) -> header.Document:
+    """`note` as it goes to the archive. `by` is its successor's id, or "" if it may not name that."""
+    return restamped(note.with_value("superseded_by", by) if by else note, now)
 
 
 def restamped(note: header.Document, now: datetime) -> header.Document:

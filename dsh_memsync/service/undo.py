@@ -14,13 +14,15 @@ from dsh_memsync.formats.conflicts import has_block
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode, encode_like, is_wiped
 from dsh_memsync.formats.names import printable
-from dsh_memsync.formats.paths import DONE, INBOX, INDEX, is_drop_name
+from dsh_memsync.formats.paths import ARCHIVE, DONE, INBOX, INDEX, is_drop_name
 from dsh_memsync.formats.places import Line, Outline, Place
 from dsh_memsync.merge import Files, Names, Sides
+from dsh_memsync.merge.moves import find_moves
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import History, Logged, device_of, is_ours, subject_of, time_of
 from dsh_memsync.repo.objects import EXECUTABLE, PLAIN, Change, Commit, Entry, oid_of
+from dsh_memsync.search.entries import id_of
 from dsh_memsync.service.history import require_history
 from dsh_memsync.service.replay import RESTORED_ARM, Difference, Replay, Step, take_back
 from dsh_memsync.spelling import count
@@ -431,13 +433,26 @@ class _FiledDrops:
     ) -> tuple[list[Change], list[Change]]:
         if not any(map(self._undone_in, drops)):
             return list(changes), []
+        archived = [change for change in changes if change.path.startswith(ARCHIVE)]
+        others = [change for change in changes if change not in drops and change not in archived]
+        without = {change: self._filed_without(change, drops, changes) for change in others}
+        successors = {id_of(change.path) for change in others if without[change] == change.old}
+        for change in archived:
+            without[change] = change.new
+            if header.parse(self._text(change.new)).value("superseded_by") in successors:
+                without |= {part: part.old for part in self._archiving(change, others)}
         kept, undone = list(drops), []
-        for change in changes:
-            if change not in drops:
-                between = self._filed_without(change, drops, changes)
-                kept += [Change(change.path, change.old, between)] if between != change.old else []
-                undone += [Change(change.path, between, change.new)] if between != change.new else []
+        for change, between in without.items():
+            kept += [Change(change.path, change.old, between)] if between != change.old else []
+            undone += [Change(change.path, between, change.new)] if between != change.new else []
         return kept, undone
+
+    def _archiving(self, arrival: Change, others: Sequence[Change]) -> list[Change]:
+        """`arrival` in the archive, and the removal of that note from where it was."""
+        removals = {c.path: c for c in others if c.old and not c.new}
+        gone = {path: self._text(change.old).encode() for path, change in removals.items()}
+        moves = find_moves(gone, {arrival.path: self._text(arrival.new).encode()})
+        return [arrival, *(removals[path] for path in moves)]
 
     def _filed_without(
         self, change: Change, drops: Sequence[Change], changes: Sequence[Change]

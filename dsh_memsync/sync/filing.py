@@ -7,22 +7,37 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from dsh_memsync.errors import UsageError
 from dsh_memsync.formats import header, notes, topics
 from dsh_memsync.formats.dates import format_date, local_now, normal_date, parse_date
 from dsh_memsync.formats.encoding import decode, encode_like
 from dsh_memsync.formats.lines import one_line
-from dsh_memsync.formats.names import note_paths, numbered, stem_of, time_of_stamp
-from dsh_memsync.formats.paths import DONE, INBOX, INDEX, NOTES, TOPICS, VAULT, is_drop_name
+from dsh_memsync.formats.names import note_paths, numbered, printable, stem_of, time_of_stamp
+from dsh_memsync.formats.paths import (
+    ARCHIVE,
+    DONE,
+    INBOX,
+    INDEX,
+    NOTES,
+    TOPICS,
+    VAULT,
+    archived_path,
+    is_drop_name,
+)
 from dsh_memsync.merge import Sides, merge_markdown, twins
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import is_ours, subject_of
 from dsh_memsync.repo.objects import PLAIN, Blob, Change, Draft, Entry
+from dsh_memsync.search.entries import id_of, paths_for
+from dsh_memsync.search.searched import Kind, Searched
 from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog, outlasting_damage
 from dsh_memsync.store.filed import filed_in, is_continued, source_of, topic_paths
+from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.index import drops_in, folder_catalog
-from dsh_memsync.store.layout import Layout, is_never
+from dsh_memsync.store.layout import Layout, is_never, is_readable
 from dsh_memsync.store.locks import WriteLocked
+from dsh_memsync.store.notices import report_repair
 from dsh_memsync.store.records import Record
 from dsh_memsync.store.swap import Swapper
 from dsh_memsync.sync.moves import moves_in
@@ -43,6 +58,15 @@ class _Looked:
     """Whether it has neither a drop nor `index.json`."""
 
 
+@dataclass(frozen=True)
+class Filing:
+    changes: Mapping[str, bytes | None]
+    """None deletes. Those come last, and the drops last of all."""
+    filed: tuple[str, ...]
+    remarks: Sequence[str]
+    """For each drop that could not supersede the note that it names."""
+
+
 def plan_filing(
     drops: Mapping[str, bytes],
     paths: Iterable[str],
@@ -53,8 +77,10 @@ def plan_filing(
     *,
     may_go: Callable[[str, str], bool] = lambda _drop, _place: True,
     is_local: Callable[[str], bool] = lambda _: False,
-) -> dict[str, bytes | None]:
-    """The changes that file `drops`, deletions last. `paths`, `read` and `catalog` describe the memory.
+) -> Filing:
+    """The changes that file `drops`. `paths`, `read` and `catalog` describe the memory.
+
+    `paths` are the files in `notes/`, `topics/` and `inbox/done/`, and the `_superseded_notes` elsewhere.
 
     A drop that is not text stays in the inbox, where `status` names it. A drop that does not say when it was
     made counts as made `now`, unless `saved_at` knows better.
@@ -64,12 +90,33 @@ def plan_filing(
     """
     filer = _Filer(paths, read, catalog, now, may_go, is_local)
     texts = {path: text for path in sorted(drops) if (text := decode(drops[path])) is not None}
-    filed = [
+    filed = tuple(
         path
         for path in texts
         if filer.file(path, drops[path], texts[path], saved_at(path) if saved_at else now)
-    ]
-    return {**filer.written, **dict.fromkeys(filed)}
+    )
+    written = {path: data for path, data in filer.written.items() if path not in filer.archived}
+    return Filing({**written, **dict.fromkeys((*filer.archived, *filed))}, filed, filer.remarks)
+
+
+def _places_of_superseded(drop: header.Document) -> list[str]:
+    """Where the note that it supersedes may be, by its id or its path, unless it is archived already."""
+    named = drop.value("supersedes")
+    paths = (path for path in paths_for(named) if named in (path, id_of(path)) and is_readable(path))
+    return [path for path in paths if named and not path.startswith((TOPICS, INBOX))]
+
+
+def _superseded_notes(folder: Folder, drops: Iterable[bytes]) -> list[str]:
+    """Those outside `notes/`, as in a vault. No drop can archive the soul, core memory or a skill."""
+    named = {path for data in drops for path in _places_of_superseded(header.parse(decode(data) or ""))}
+    outside, searched = (path for path in sorted(named) if not path.startswith(NOTES)), Searched(folder)
+    return [path for path in outside if _is_a_file(folder, path) and searched.kind_of(path) is Kind.NOTE]
+
+
+def _is_a_file(folder: Folder, path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return folder.read(path, 0) is not None
+    return False
 
 
 class _Filer:
@@ -91,6 +138,9 @@ class _Filer:
         self._is_local = is_local
         self._new_notes: dict[str, dict[str, notes.Summary]] = {}
         self.written: dict[str, bytes] = {}
+        self.archived: list[str] = []
+        """Where the superseded notes were. Their names stay taken."""
+        self.remarks: list[str] = []
 
     def file(self, path: str, data: bytes, text: str, arrived: datetime) -> bool:
         """Says whether it could."""
@@ -100,15 +150,59 @@ class _Filer:
         if done and not _made_at(path, drop.value("created")) and self._were_filed_before(earlier, arrived):
             done, earlier = None, {}  # typed again, under the same name
         done = done or next(itertools.filterfalse(self._exists, numbered(wanted)))
-        is_filed = (
+        if old := self._superseded_by(path, drop):
+            drop = notes.inheriting(drop, notes.project_of(header.parse(self._text(old) or "")))
+        place = (
             self._add_to_topic(path, drop)
-            or self._is_a_note(path, drop, arrived)
+            or self._same_note(path, drop, arrived)
             or self._extend(path, drop, earlier)
             or self._add_note(path, drop, source_of(done))
         )
-        if is_filed and not self._exists(done) and self._may_go(path, done):
+        if place is None:
+            return False
+        if not self._exists(done) and self._may_go(path, done):
             self._add(done, data)
-        return is_filed
+        if (named := drop.value("supersedes")) and not (old and self._supersede(old, place)):
+            self.remarks.append(
+                f"{printable(path)} is filed, but supersedes nothing: [{named}] is no note that this device "
+                "can archive for it. Archive that note with `dsh-memsync forget`, where it is."
+            )
+        return True
+
+    def _superseded_by(self, path: str, drop: header.Document) -> str | None:
+        """The one note that the drop names, unless one of the two is local and the other is not."""
+        live = _places_of_superseded(drop)
+        found = [*filter(self._is_there, live)] or [*filter(self._is_there, map(archived_path, live))]
+        old = self._paths[found[0].casefold()] if len(found) == 1 else None
+        is_usable = old and self._is_local(old) == self._is_local(path) and self._text(old) is not None
+        return old if is_usable else None
+
+    def _supersede(self, old: str, new: str) -> bool:
+        """Archives `old` in favour of `new`. Says whether it could."""
+        if old == new or new.startswith(TOPICS):
+            return False
+        note = header.parse(self._text(old) or "")
+
+        def is_usable(place: str) -> bool:
+            """A filing that was cut short may have left the copy."""
+            if not self._exists(place):
+                return True
+            copy = header.parse(self._text(place) or "")
+            return (copy.value("superseded_by"), copy.body) == (id_of(new), note.body)
+
+        place = old if old.startswith(ARCHIVE) else next(filter(is_usable, numbered(archived_path(old))))
+        if not self._is_local(old) == self._is_local(place) == self._is_local(new):
+            return False
+        try:
+            text = notes.superseded(note, id_of(new), self._now).render()
+        except UsageError:  # its header cannot be changed
+            return False
+        self._add(place, encode_like(self._data(old), text))
+        self.archived += [old] if place != old else []
+        return True
+
+    def _is_there(self, path: str) -> bool:
+        return self._exists(path) and self._paths[path.casefold()] not in self.archived
 
     def _exists(self, path: str) -> bool:
         return path.casefold() in self._paths
@@ -126,17 +220,21 @@ class _Filer:
     def _add(self, path: str, data: bytes) -> None:
         self.written[self._paths.setdefault(path.casefold(), path)] = data
 
-    def _add_to_topic(self, source: str, drop: header.Document) -> bool:
+    def _add_to_topic(self, source: str, drop: header.Document) -> str | None:
+        """Returns the topic. Only a new one takes the drop's project, since earlier facts may be general."""
         exact, made = topic_paths(drop.value("topic"))
         name = exact.removeprefix(TOPICS).removesuffix(".md")
         path = self._paths.get(exact.casefold()) or self._paths.get(made.casefold(), made)
         if not name or not self._may_go(source, path):
-            return False
+            return None
         about = (drop.value("name") or name, drop.value("description"), drop.value("type"))
-        topic = self._text(path) if self._exists(path) else topics.new_topic(*about, self._now)
-        if topic is not None:
-            self._write(path, topics.add_facts(topic, drop.body, self._now))
-        return topic is not None
+        new = notes.with_project(header.parse(topics.new_topic(*about, self._now)), notes.project_of(drop))
+        topic = self._text(path) if self._exists(path) else new.render()
+        if topic is None:
+            return None
+        longer = header.parse(topics.add_facts(topic, drop.body, self._now))
+        self._write(path, notes.with_more_keywords(longer, drop.items("keywords")).render())
+        return path
 
     def _were_filed_before(self, names: Iterable[str], arrived: datetime) -> bool:
         """Whether those drops have notes, all from an earlier occasion."""
@@ -144,8 +242,8 @@ class _Filer:
         times = [parse_date(header.parse(self._text(path) or "").value("updated")) for path in paths]
         return bool(times) and all(time and arrived - time > _ONE_OCCASION for time in times)
 
-    def _is_a_note(self, path: str, drop: header.Document, arrived: datetime) -> bool:
-        """Whether a note has its text from the same occasion. A title that says something new is text too."""
+    def _same_note(self, path: str, drop: header.Document, arrived: datetime) -> str | None:
+        """The note that has its text from the same occasion. A header that says more is text too."""
         fingerprint, title = notes.fingerprint(drop.body), notes.title_of(path, drop)
         is_no_title = title == stem_of(path) and (len(title.encode()) == 1 or _STAMP.search(title))
         says_more = not is_no_title and title not in one_line(drop.body)
@@ -158,19 +256,21 @@ class _Filer:
             return abs((made or arrived) - noted) <= _ONE_OCCASION or parse_date(note.created) == made
 
         found = self._catalog.notes_with_text(fingerprint) | self._new_notes.get(fingerprint, {})
-        alike = (note for place, note in found.items() if self._is_local(place) == self._is_local(path))
-        return any(is_that(note) for note in alike if note.title == title or not says_more)
+        alike = (p for p in found if self._is_there(p) and self._is_local(p) == self._is_local(path))
+        same = (p for p in alike if (found[p].title == title or not says_more) and is_that(found[p]))
+        return next((p for p in same if _has_labels_of(header.parse(self._text(p) or ""), drop)), None)
 
-    def _extend(self, path: str, drop: header.Document, earlier: Mapping[str, str | None]) -> bool:
-        """`earlier` holds the drops of the same name that were filed before, oldest first."""
+    def _extend(self, path: str, drop: header.Document, earlier: Mapping[str, str | None]) -> str | None:
+        """Returns the note. `earlier` holds the filed drops of the same name, oldest first."""
         note, match = None, None
         for name, text in earlier.items():
             note = self._catalog.note_from(source_of(name)) or note
             if note and text is not None and is_continued(before := header.parse(text), drop):
                 match = note, before
-        text = self._text(match[0]) if match and self._may_go(path, match[0]) else None
-        if match is None or text is None:
-            return False
+        if not (match and self._is_there(match[0]) and self._may_go(path, match[0])):
+            return None
+        if (text := self._text(match[0])) is None:
+            return None
         document = header.parse(text)
         bodies = (f"\n{notes.clean_body(part.body)}\n" for part in (match[1], drop))
         body = merge_markdown(next(bodies), next(bodies), document.body, lambda: Sides("drop", "note"))
@@ -179,16 +279,20 @@ class _Filer:
             tag for tag in drop.items("tags") if tag not in (*document.items("tags"), *match[1].items("tags"))
         ]:
             extended = extended.with_items("tags", (*document.items("tags"), *tags))
-        if extended != document:
+        for key in ("project", "supersedes"):
+            if drop.value(key) not in ("", match[1].value(key)):
+                extended = extended.with_value(key, drop.value(key))
+        keywords = (word for word in drop.items("keywords") if word not in match[1].items("keywords"))
+        if (extended := notes.with_more_keywords(extended, keywords)) != document:
             self._write(match[0], extended.with_date("updated", format_date(self._now)).render())
-        return True
+        return match[0]
 
-    def _add_note(self, path: str, drop: header.Document, source: str) -> bool:
+    def _add_note(self, path: str, drop: header.Document, source: str) -> str | None:
         title = notes.title_of(path, drop)
         names = note_paths(title, self._now)
         note = next(name for name in names if not any(map(self._exists, twins(name))))
         if not self._may_go(path, note):
-            return False
+            return None
         keys = {
             "id": stem_of(note),
             "title": title,
@@ -202,7 +306,14 @@ class _Filer:
         data = notes.compose(keys, drop.body, drop.fields)
         self._add(note, data)
         self._new_notes.setdefault(notes.fingerprint(drop.body), {})[note] = notes.summarize(note, data)
-        return True
+        return note
+
+
+def _has_labels_of(note: header.Document, drop: header.Document) -> bool:
+    """Whether the note has the drop's project and keywords, and supersedes what that does."""
+    has_keywords = set(drop.items("keywords")) <= set(note.items("keywords"))
+    supersedes_it = drop.value("supersedes") in ("", note.value("supersedes"))
+    return has_keywords and supersedes_it and notes.project_of(note) == notes.project_of(drop)
 
 
 def _made_at(name: str, created: str) -> datetime | None:
@@ -324,7 +435,7 @@ def _file_inbox(clone: Clone, layout: Layout, tip: str, waiting: Mapping[str, En
     drops = {path: stored[e.oid] for path, e in waiting.items() if inbox.is_drop(path, stored[e.oid])}
     if not drops:
         return Upkeep(tip)
-    tree = history.files(tip, NOTES, TOPICS, DONE)
+    tree = history.files(tip, NOTES, TOPICS, DONE, *_superseded_notes(clone.folder, drops.values()))
 
     def read(path: str) -> bytes:
         # A symlink or submodule reads as binary, which filing leaves alone.
@@ -341,11 +452,12 @@ def _file_inbox(clone: Clone, layout: Layout, tip: str, waiting: Mapping[str, En
             may_go=lambda _, place: not layout.is_local(place),
             is_local=layout.is_local,
         )
-    if not plan:
+    if not plan.changes:
         return Upkeep(tip)
-    edits = {path: None if data is None else Blob(PLAIN, data) for path, data in plan.items()}
-    filed = tuple(path for path, data in plan.items() if data is None)
-    return Upkeep(history.build(tip, [Draft(history.message("inbox"), edits)]), filed)
+    for remark in plan.remarks:
+        report_repair(clone.folder.state, remark)
+    edits = {path: None if data is None else Blob(PLAIN, data) for path, data in plan.changes.items()}
+    return Upkeep(history.build(tip, [Draft(history.message("inbox"), edits)]), plan.filed)
 
 
 @contextlib.contextmanager
@@ -372,8 +484,9 @@ def file_in_place(lock: WriteLocked, swapper: Swapper, left_alone: Collection[st
     if not drops:
         return ()
     paths = [path for top in (NOTES, TOPICS, DONE) for path, _ in folder.files_in(top[:-1], deep=True)]
+    paths += _superseded_notes(folder, drops.values())
     is_local = Layout(folder).is_local
-    seen: dict[str, bytes] = {}
+    seen = dict(drops)
 
     def read(path: str) -> bytes:
         return seen.setdefault(path, folder.read_bytes(path) or b"")
@@ -389,9 +502,11 @@ def file_in_place(lock: WriteLocked, swapper: Swapper, left_alone: Collection[st
         plan = plan_filing(
             drops, paths, read, catalog, local_now(), saved_at, may_go=may_go, is_local=is_local
         )
-    for path, data in plan.items():
+    for remark in plan.remarks:
+        report_repair(folder.state, remark)
+    for path, data in plan.changes.items():
         if data is None:
-            swapper.remove(path, drops[path])
+            swapper.remove(path, seen[path])
         else:
             swapper.write(path, data, seen.get(path))
-    return tuple(path for path, data in plan.items() if data is None)
+    return plan.filed

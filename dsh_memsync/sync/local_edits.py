@@ -110,7 +110,9 @@ def _as_drop(path: str, before: str, after: str) -> bytes | None:
     is_topic = path.startswith(TOPICS) and path.count("/") == 1
     if is_topic and facts and (facts == added or not before) and _can_be_filed(facts, old.body, new.body):
         keys = {"topic": printable(stem_of(path))} | {key: new.value(key) for key in _TOPIC_KEYS}
-        return notes.compose(keys, facts)
+        labels = notes.with_project(header.parse(""), notes.project_of(new))
+        labels = notes.with_keywords(labels, () if before else new.items("keywords"))
+        return notes.compose(keys, facts, labels.fields)
     if not before:
         keys = {"title": notes.title_of(path, new), "origin": name}
         return notes.compose(keys, new.body, new.fields)

@@ -158,7 +158,7 @@ def test_any_drop_is_filed_whole_or_left_where_it_is(tmp_path, data, path):
         assert is_blank(data) or inbox.is_dated(path)
         return
     with open_catalog(tmp_path, "empty") as catalog:
-        plan = plan_filing({path: data}, [], {}.get, catalog, datetime(2026, 1, 1, tzinfo=UTC))
+        plan = plan_filing({path: data}, [], {}.get, catalog, datetime(2026, 1, 1, tzinfo=UTC)).changes
     if decode(data) is None:
         assert plan == {}
         return
