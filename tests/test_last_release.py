@@ -183,3 +183,16 @@ def test_an_old_and_a_new_device_do_not_take_turns_correcting_a_tracked_index(fl
     old.sync()
     assert_at_rest(fleet, new, old, new, old)
     assert len(json.loads(fleet.pushed("index.json"))["notes"]) == 11
+
+
+def test_an_old_primary_files_a_superseding_drop_as_a_plain_note_of_the_project(fleet, release):
+    laptop, phone = Installed(fleet, "laptop", release), Installed(fleet, "phone", PROJECT, role="child")
+    laptop.write(TOOLS, old := note("Tools", "uses Yarn", project="shop"))
+    laptop.sync()
+    phone.sync()
+    phone.call("memory_inbox", title="Now", content="uses Bun", supersedes="tools", keywords=["包管理"])
+    laptop.sync()
+    assert_at_rest(fleet, phone)
+    [new] = phone.notes_with("uses Bun")
+    assert all(line in phone.read(new) for line in ("project: shop\n", "supersedes: tools\n", "包管理"))
+    assert phone.read(TOOLS) == old

@@ -4,11 +4,10 @@ import click
 
 from dsh_memsync.cli.calling import (
     TakesText,
-    current_config,
     json_option,
     opened,
     run,
-    sync_unless_daemon_runs,
+    show,
     text_or_input,
 )
 from dsh_memsync.cli.terminal import say, say_json
@@ -18,6 +17,10 @@ from dsh_memsync.spelling import count
 _tags = click.option("--tag", "tags", multiple=True, help="Give it once for each tag.")
 _related = click.option("--related", metavar="ID", multiple=True, help="Give it once for each linked note.")
 _supersedes = click.option("--supersedes", metavar="ID", help="The note that this one replaces and archives.")
+_belongs_to = click.option("--project", metavar="NAME", help="The one repository that it is true of.")
+_keywords = click.option(
+    "--keyword", "keywords", multiple=True, help="A word that someone would ask with. Give it once for each."
+)
 _only_tag = click.option("--tag", help="Only those with this tag.")
 _limit = click.option("-n", "--limit", type=int, help="How many to show.")
 
@@ -28,6 +31,8 @@ _limit = click.option("-n", "--limit", type=int, help="How many to show.")
 @_tags
 @_related
 @_supersedes
+@_belongs_to
+@_keywords
 @json_option
 def write(
     title: str,
@@ -35,13 +40,16 @@ def write(
     tags: tuple[str, ...],
     related: tuple[str, ...],
     supersedes: str | None,
+    project: str | None,
+    keywords: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Save a note. With - or no TEXT it reads standard input."""
     from dsh_memsync.service import notes
 
     note = {"title": title, "content": text_or_input(text), "tags": list(tags)}
-    run(notes.write_note, **note, related=list(related), supersedes=supersedes, as_json=as_json)
+    links = {"related": list(related), "supersedes": supersedes}
+    run(notes.write_note, **note, **links, project=project, keywords=list(keywords), as_json=as_json)
 
 
 @click.command(cls=TakesText)
@@ -53,6 +61,8 @@ def write(
 @_tags
 @_related
 @_supersedes
+@_belongs_to
+@_keywords
 @json_option
 def update(
     id: str,
@@ -63,11 +73,13 @@ def update(
     tags: tuple[str, ...],
     related: tuple[str, ...],
     supersedes: str | None,
+    project: str | None,
+    keywords: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Change a note. Each value given replaces the old one; --tag '' removes the tags.
 
-    Lines that came after you last read the note with a command are kept.
+    --project '' makes it general. Lines that came after you last read the note with a command are kept.
     """
     from dsh_memsync.service import notes
 
@@ -78,7 +90,7 @@ def update(
     body = text_or_input(text) if append and content is None else content and text_or_input((content,))
     note = {"id": id, "title": title, "content": body, "append": append}
     links = {"tags": list(tags) or None, "related": list(related) or None, "supersedes": supersedes}
-    run(notes.update_note, **note, **links, as_json=as_json)
+    run(notes.update_note, **note, **links, project=project, keywords=list(keywords) or None, as_json=as_json)
 
 
 @click.command()
@@ -98,22 +110,32 @@ def forget(id: str, mode: str | None, as_json: bool) -> None:
 @click.argument("text", nargs=-1)
 @click.option("--title", help="Default: the text's first line.")
 @_tags
+@_supersedes
+@_belongs_to
+@_keywords
 @json_option
-def drop(text: tuple[str, ...], title: str | None, tags: tuple[str, ...], as_json: bool) -> None:
+def drop(
+    text: tuple[str, ...],
+    title: str | None,
+    tags: tuple[str, ...],
+    supersedes: str | None,
+    project: str | None,
+    keywords: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Leave a message in inbox/, which the primary files as a note.
 
     With - or no TEXT it reads standard input.
     """
     from dsh_memsync.service.notes import drop_message
 
-    config = current_config()
-    path, local = drop_message(config, text_or_input(text), title, tags)
-    if as_json:
-        say_json({"path": path} | local.flag(path))
-    else:
-        stays = " This device is readOnly, so it stays here." if config.read_only else ""
-        say(f"Dropped {path}{local.mark(path)}.{stays}")
-    sync_unless_daemon_runs(config)
+    message, more = (
+        text_or_input(text),
+        {"supersedes": supersedes, "project": project, "keywords": list(keywords)},
+    )
+    with opened() as access:
+        result = drop_message(access, message, title, tags, more)
+    show(result, result.text, access.config, as_json=as_json)
 
 
 @click.command(cls=TakesText)

@@ -5,7 +5,7 @@ import itertools
 import math
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from dsh_memsync.formats.words import is_cjk
@@ -21,7 +21,6 @@ _FINALISTS = 100
 _SHORTEST_PREFIX = 4
 _ANY = Filter()
 _LEAST_JACCARD = 0.45
-_MOST_HINTS = 3
 # A note that similar holds about half of any sample of the new note's terms, so a sample finds it.
 _SAMPLE = 32
 _CANDIDATES = 10
@@ -134,14 +133,19 @@ def _candidates(tables: Tables, ours: set[str], size: int) -> list[int]:
     return heapq.nlargest(_CANDIDATES, sizes, key=lambda number: held[number] / (size + sizes[number]))
 
 
-def similar_notes(tables: Tables, title: str, body: str) -> list[tuple[Entry, float]]:
-    """Each with the share of all their terms that both hold, the closest first."""
+def similar_notes(
+    tables: Tables, title: str, body: str, read_body: Callable[[Entry], str]
+) -> list[tuple[Entry, float]]:
+    """Each with the share of all their terms that both hold, the closest first.
+
+    The index has a note's keywords among its body's terms, so one that holds enough of ours is read.
+    """
     ours = {*terms(title), *terms(body)}
     shares = {}
     for number in _candidates(tables, ours, len(body.encode())):
         their_title, _, their_body = tables.terms_of(number)
-        theirs = {*their_title, *their_body}
-        shares[number] = (both := len(ours & theirs)) / (len(ours) + len(theirs) - both)
-    closest = sorted(shares, key=shares.__getitem__, reverse=True)
-    found = ((tables.entry(number), shares[number]) for number in closest if shares[number] >= _LEAST_JACCARD)
-    return list(itertools.islice((pair for pair in found if pair[0].kind is Kind.NOTE), _MOST_HINTS))
+        is_near = len(ours & {*their_title, *their_body}) >= _LEAST_JACCARD * len(ours)
+        if is_near and (entry := tables.entry(number)).kind is Kind.NOTE:
+            theirs = {*terms(entry.title), *terms(read_body(entry))}
+            shares[entry] = len(ours & theirs) / len(ours | theirs)
+    return sorted((pair for pair in shares.items() if pair[1] >= _LEAST_JACCARD), key=lambda pair: -pair[1])

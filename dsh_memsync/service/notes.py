@@ -1,12 +1,11 @@
 """Writing, updating and forgetting notes, and leaving drops."""
 
-import contextlib
 import posixpath
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
-from dsh_memsync.config import Config
-from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
+from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats import header, notes
 from dsh_memsync.formats.dates import format_date, local_now, normal_date
 from dsh_memsync.formats.fields import join_items
@@ -25,8 +24,8 @@ from dsh_memsync.formats.paths import (
 from dsh_memsync.merge import twins
 from dsh_memsync.search.entries import Entry, id_of, paths_for
 from dsh_memsync.search.lookup import unwrapped
-from dsh_memsync.search.rank import similar_notes
 from dsh_memsync.search.searched import Kind
+from dsh_memsync.service import hints
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.find import find_entry
 from dsh_memsync.service.merge_on_write import MergingEdit, as_seen, merging, with_present_body
@@ -38,13 +37,14 @@ from dsh_memsync.service.operation import (
     TITLE,
     Effect,
     Result,
+    Signature,
     filled,
     one_of,
     operation,
     stays_in_history,
 )
 from dsh_memsync.spelling import count
-from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.folder import read_text
 from dsh_memsync.store.inbox import leave_drop
 from dsh_memsync.sync.editing import Edit
 from dsh_memsync.sync.local_text import STAYS, LocalText
@@ -52,6 +52,8 @@ from dsh_memsync.sync.local_text import STAYS, LocalText
 _NOTES = (Kind.NOTE, Kind.ARCHIVED)
 _NOTE = {"title": TITLE, "content": TEXT, "tags": TAGS}
 _LINKS = {"related": {**TAGS, "items": NAME}, "supersedes": NAME}
+_LABELS = {"project": TITLE, "keywords": TAGS}
+_OF_A_DROP = {"supersedes": NAME} | _LABELS
 _OTHER_WAYS = {
     Kind.TOPIC: "a topic. The memory tool edits it, and memory_forget with mode delete removes it",
     Kind.DROP: "a drop. Save what matters with memory_write, then put it away with memory_forget",
@@ -60,7 +62,7 @@ _OTHER_WAYS = {
 }
 
 
-@operation("memory_write", Effect.ADDS, _NOTE | _LINKS)
+@operation("memory_write", Effect.ADDS, _NOTE | _LINKS | _LABELS)
 def write_note(
     access: Access,
     title: str,
@@ -68,12 +70,14 @@ def write_note(
     tags: Sequence[str] = (),
     related: Sequence[str] = (),
     supersedes: str = "",
+    project: str | None = None,
+    keywords: Sequence[str] = (),
 ) -> Result:
     """Saves a new note, and names those that are much like it."""
     title, content, now = filled("title", one_line(title)), filled("content", content), local_now()
     old = _find(access, supersedes, _NOTES) if supersedes.strip() else None
-    given = notes.parse_given(content)
-    wanted, similar = _related(access, related), _similar(access, title, given.body, old)
+    given = notes.with_more_keywords(_in_place_of(old, notes.parse_given(content), project), keywords)
+    wanted, alike = _related(access, related), hints.notes_like(access, title, given)
     with merging(access, "memory_write") as work:
         path, local = _new_path(work.edit, title, old, now), work.edit.local
         linked, left_out = _links_from(path, wanted, local)
@@ -84,20 +88,16 @@ def write_note(
             "updated": format_date(now),
         }
         keys |= {key: value for key, value in links.items() if value}
-        work.create(path, notes.compose(keys, given.body, given.fields).decode())
-        lines = [f"Saved [{id_of(path)}] {title}", *_supersede(work, old, path, now), *left_out]
-    # Joining a local note and a synced one would publish the first or hide the second.
-    similar = [(entry, share) for entry, share in similar if (entry.path in local) == (path in local)]
-    if similar:
-        lines.append(
-            "It is similar to these. If one says the same, prefer memory_update, and forget the other:"
-        )
-        lines += [f"- [{entry.id}] {entry.title} ({share:.0%})" for entry, share in similar]
-    data = {"id": id_of(path), "path": path, "similar": [entry.id for entry, _ in similar]}
+        work.create(path, text := notes.compose(keys, given.body, given.fields).decode())
+        lines = [f"Saved [{id_of(path)}] {title}{_in_project(given)}", *_supersede(work, old, path, now)]
+    similar = hints.to_name(list(alike), path, old, local)
+    advice = "If one says the same, forget one of the two. If it is outdated, supersede it with memory_update"
+    lines += [*_outdated(access, work, old, text), *left_out, *_naming(similar, alike, advice)]
+    data = {"id": id_of(path), "path": path, "similar": [entry.id for entry in similar]}
     return Result("\n".join(lines), data, wrote=True).about(path, local)
 
 
-@operation("memory_update", Effect.CHANGES, {"id": NAME} | _NOTE | _LINKS | {"append": FLAG})
+@operation("memory_update", Effect.CHANGES, {"id": NAME} | _NOTE | _LINKS | {"append": FLAG} | _LABELS)
 def update_note(
     access: Access,
     id: str,
@@ -107,10 +107,14 @@ def update_note(
     related: Sequence[str] | None = None,
     supersedes: str | None = None,
     append: bool = False,
+    project: str | None = None,
+    keywords: Sequence[str] | None = None,
 ) -> Result:
     """Replaces each value that is given. Lines that the caller has not seen stay."""
-    if all(value is None for value in (title, content, tags, related, supersedes)):
-        raise UsageError("Nothing to change. Give title, content, tags, related or supersedes.")
+    if all(value is None for value in (title, content, tags, related, supersedes, project, keywords)):
+        raise UsageError(
+            "Nothing to change. Give title, content, tags, related, supersedes, project or keywords."
+        )
     entry, now = _find(access, id, _NOTES), local_now()
     old = _find(access, supersedes, _NOTES) if supersedes and supersedes.strip() else None
     if old == entry:
@@ -129,6 +133,7 @@ def update_note(
         if title or (stated and not notes.stated_title(note)):
             note = note.with_value("title", title or stated)
         note = note if tags is None else notes.with_tags(note, tags)
+        note = _in_place_of(old, note if keywords is None else notes.with_keywords(note, keywords), project)
         if related is not None:
             note = note.with_items("related", linked) if linked else note.without("related")
         if supersedes is not None:
@@ -140,8 +145,9 @@ def update_note(
         linked, left_out = _links_from(path, wanted, work.edit.local)
         outcome = work.revise(path, change, as_seen if replaces else with_present_body)
         superseded = _supersede(work, old, path, now)
-    name = f"[{id_of(path)}]"
-    said = f"Updated {name} {notes.title_of(path, header.parse(outcome.text))}"
+    superseded += _outdated(access, work, old, outcome.text)
+    name, updated = f"[{id_of(path)}]", header.parse(outcome.text)
+    said = f"Updated {name} {notes.title_of(path, updated)}{_in_project(updated)}"
     if path.startswith(ARCHIVE):
         said += "\n(This note is archived.)"
     text = "\n".join([said + outcome.notice(name), *superseded, *left_out])
@@ -176,22 +182,94 @@ def forget_note(access: Access, id: str, mode: str = "archive") -> Result:
     return result if mode == "delete" else result.about(path, edit.local)
 
 
-@operation("memory_inbox", Effect.DROPS, _NOTE)
-def drop_note(access: Access, title: str, content: str, tags: Sequence[str] = ()) -> Result:
+@operation("memory_inbox", Effect.DROPS, _NOTE | _OF_A_DROP)
+def drop_note(
+    access: Access,
+    title: str,
+    content: str,
+    tags: Sequence[str] = (),
+    supersedes: str = "",
+    project: str | None = None,
+    keywords: Sequence[str] = (),
+) -> Result:
     """Leaves a drop, which the primary files as a note."""
     title = filled("title", one_line(title))
-    path = leave_drop(access.folder, filled("content", content), title, tags, local_now())
-    local = access.local_text()
+    left = _leave(access, filled("content", content), title, tags, supersedes, project, keywords)
+    path, local = left.path, access.local_text()
     filing = "" if path in local else ", and the primary device files it as a note"
-    text = f"Saved [{id_of(path)}] {title}\nSearch finds it now{filing}."
-    return Result(text, {"id": id_of(path), "path": path}, wrote=True).about(path, local)
+    lines = [f"Saved [{id_of(path)}] {title}{_in_project(left.drop)}", f"Search finds it now{filing}."]
+    alike = hints.notes_like(access, title, left.drop)
+    similar = hints.to_name(list(alike), path, left.old, local)
+    lines += [*left.said, *_naming(similar, alike, "To replace one, a drop needs its id as supersedes")]
+    return Result("\n".join(lines), {"id": id_of(path), "path": path}, wrote=True).about(path, local)
 
 
-def drop_message(config: Config, text: str, title: str | None, tags: Sequence[str]) -> tuple[str, LocalText]:
-    """A person's drop, which needs no title and which a readOnly device keeps. Also gives what is local."""
+def drop_message(
+    access: Access, text: str, title: str | None, tags: Sequence[str], more: Mapping[str, object]
+) -> Result:
+    """A person's drop, which needs no title and which a readOnly device keeps.
+
+    `more` has the other arguments of memory_inbox.
+    """
     if any(word != printable(word) or "\0" in word for word in (text, title or "", *tags)):
         raise UsageError("That text is not UTF-8. Convert it, for example with iconv, and drop it again.")
-    return leave_drop(Folder(config), text, title, tags, local_now()), LocalText(Folder(config))
+    left = _leave(access, text, title, tags, **Signature("drop", _OF_A_DROP).checked(more))
+    path, local = left.path, access.local_text()
+    stays = " This device is readOnly, so it stays here." if access.config.read_only else ""
+    lines = [f"Dropped {path}{local.mark(path)}.{stays}", *left.said]
+    return Result("\n".join(lines), {"path": path} | local.flag(path), wrote=True)
+
+
+@dataclass(frozen=True)
+class _Left:
+    path: str
+    drop: header.Document
+    old: Entry | None = None
+    """The note that it supersedes."""
+    said: Sequence[str] = ()
+    """What to tell the caller about that."""
+
+
+def _leave(
+    access: Access,
+    text: str,
+    title: str | None,
+    tags: Sequence[str],
+    supersedes: str = "",
+    project: str | None = None,
+    keywords: Sequence[str] = (),
+) -> _Left:
+    old = _find(access, supersedes, _NOTES) if supersedes.strip() else None
+    if old and old.path in access.local_text():
+        raise UsageError(
+            f"[{_link_to(old)}] {STAYS}, and a drop that names it would sync, so nothing was saved."
+        )
+    drop = notes.with_more_keywords(_in_place_of(old, header.parse(text), project), keywords)
+    if old is None:
+        return _Left(leave_drop(access.folder, drop.render(), title, tags, local_now()), drop)
+    # The key stays even when it is empty, or filing would give it the old note's project.
+    drop = drop if project is None else drop.with_value("project", project)
+    drop = drop.with_value("supersedes", _link_to(old))
+    before = header.parse(read_text(access.folder, old.path) or "")
+    path = leave_drop(access.folder, drop.render(), title, tags, local_now())
+    said = f"It supersedes [{_link_to(old)}], which the primary archives when it files the drop."
+    after = drop.with_value("title", title) if title else drop
+    return _Left(path, drop, old, [said, *hints.outdated_lines(access, before, after)])
+
+
+def _in_place_of(old: Entry | None, note: header.Document, project: str | None) -> header.Document:
+    """`note` in `project`. With None it keeps its own, and failing that takes that of `old`."""
+    return notes.with_project(notes.inheriting(note, old.project) if old else note, project)
+
+
+def _in_project(note: header.Document) -> str:
+    """What follows its title in a result."""
+    return f" (project {project})" if (project := notes.project_of(note)) else ""
+
+
+def _naming(similar: Sequence[Entry], how: Mapping[Entry, str], advice: str) -> list[str]:
+    lines = [f"- [{entry.id}] {entry.title} ({how[entry]})" for entry in similar]
+    return [f"It is similar to these. {advice}:", *lines] if lines else []
 
 
 def _find(access: Access, typed: str, kinds: Sequence[Kind], *, prefers_archived: bool = False) -> Entry:
@@ -255,18 +333,16 @@ def _supersede(work: MergingEdit, old: Entry | None, path: str, now: datetime) -
             f"[{_link_to(old)}] {STAYS}, and the note that would supersede it syncs, so nothing was saved. "
             f"Change [{_link_to(old)}] itself with memory_update."
         )
-    if old.path in local or path not in local:
-        note = note.with_value("superseded_by", id_of(path).removeprefix("archive/"))
-    work.edit.write(old.path, notes.restamped(note, now).render())
+    by = id_of(path).removeprefix("archive/") if old.path in local or path not in local else ""
+    work.edit.write(old.path, notes.superseded(note, by, now).render())
     _archive(work.edit, old.path)
     unseen = _unseen_in(work, old)
     advice = unseen and " Read it, and carry over what still holds."
     return [f"It supersedes [{_link_to(old)}], which is archived.{unseen}{advice}"]
 
 
-def _similar(access: Access, title: str, content: str, old: Entry | None) -> list[tuple[Entry, float]]:
-    if access.config.dedupe_hint:
-        with contextlib.suppress(MemsyncError, OSError):  # a broken cache must not cost the note
-            found = access.ask(lambda tables: similar_notes(tables, title, content))
-            return [(entry, share) for entry, share in found if entry != old]
-    return []
+def _outdated(access: Access, work: MergingEdit, old: Entry | None, text: str) -> list[str]:
+    """After the edit in which the note with `text` has superseded `old`."""
+    if old is None:
+        return []
+    return hints.outdated_lines(access, header.parse(work.edit.require(old.path)), header.parse(text))
