@@ -16,6 +16,7 @@ from dsh_memsync.service.operation import (
     NAME,
     QUERY,
     TEXT,
+    TITLE,
     Effect,
     Operation,
     Result,
@@ -62,7 +63,13 @@ def call_tool(access: Access, name: str, arguments: object) -> Result:
 
 
 def _by_op(
-    access: Access, op: str, query: str = "", path: str = "", content: str = "", append: bool = True
+    access: Access,
+    op: str,
+    query: str = "",
+    path: str = "",
+    content: str = "",
+    append: bool = True,
+    project: str | None = None,
 ) -> Result:
     if op == "search":
         return topics.search_files(access, query)
@@ -71,7 +78,7 @@ def _by_op(
     if op == "read":
         return topics.read_file(access, filled("path", path))
     if op == "write":
-        return topics.write_file(access, filled("path", path), content, append=append)
+        return topics.write_file(access, filled("path", path), content, project, append=append)
     return topics.delete_topic(access, filled("path", path))
 
 
@@ -80,6 +87,7 @@ _CHANGES_FILES = _READS_FILES | {
     "op": one_of("search", "read", "write", "list", "delete"),
     "content": TEXT,
     "append": FLAG,
+    "project": TITLE,
 }
 _READING = (
     "The memory folder's files: soul, core memory, and topics/<name>.md for people, projects, decisions, "
@@ -87,19 +95,25 @@ _READING = (
     "path:line. op read: the file at path. op list: soul, core and topics; path is an optional prefix."
 )
 _LIMIT = f"limit: default 20, at most {notebook.MOST_LINES}."
+_FILING = (
+    "project: a repository's name, only for what is true of that repository alone. keywords: words that "
+    "someone would ask with, in both English and Chinese. supersedes: the id of a note that this one "
+    "replaces, which is archived and passes on its project."
+)
 
 _MEMORY = (
     Tool(
         notes.write_note,
         "Save a note to long-term memory, for later conversations on every device. content (Markdown, up to "
-        "1 MB) must make sense on its own. related: ids of linked notes. supersedes: the id of a note that "
-        "this one replaces, which is archived. Returns the new [id], and names very similar notes.",
+        f"1 MB) must make sense on its own. related: ids of linked notes. {_FILING} Returns the new [id], "
+        "and names similar notes and outdated lines.",
     ),
     Tool(
         notes.update_note,
         "Change a note. Each value given replaces the old one, so content is the whole new text, or with "
         "append true is added to the end. Lines that came since you read the note are kept. Other arguments "
-        "are as for memory_write. Fails if id matches no note, or several.",
+        "are as for memory_write; an empty project makes it general. Fails if id matches no note, or "
+        "several.",
     ),
     Tool(
         notes.forget_note,
@@ -109,7 +123,7 @@ _MEMORY = (
     Tool(
         notes.drop_note,
         "Leave a drop: a message that the primary device files as a note. This is how a child device saves "
-        "something. content (up to 1 MB) must make sense on its own. It is searchable at once.",
+        f"something. content (up to 1 MB) must make sense on its own. It is searchable at once. {_FILING}",
     ),
     Tool(
         core_memory.edit_core,
@@ -153,7 +167,8 @@ _FILES = Tool(
     operation("memory", Effect.CHANGES, _CHANGES_FILES, any_role=True)(_by_op),
     f"{_READING} op write: adds content's lines, one `- ` fact each, to path, skipping those that the same "
     "section already has; append false replaces the text, except lines that you have not seen. Only soul, "
-    "core and topics can be written. op delete: moves a topic to the trash.",
+    "core and topics can be written. project: only for a topic that is true of that repository alone; empty "
+    "makes it general. op delete: moves a topic to the trash.",
     lesser=Tool(operation("memory", Effect.READS, _READS_FILES)(_by_op), _READING),
 )
 _NOTEBOOK = (

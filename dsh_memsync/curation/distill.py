@@ -32,11 +32,13 @@ from dsh_memsync.curation.transcripts import MOST_CHARACTERS, TURN_HEADING, Piec
 from dsh_memsync.formats import header, notes
 from dsh_memsync.formats.budget import over_budget
 from dsh_memsync.formats.dates import local_now
+from dsh_memsync.formats.fields import split_items
 from dsh_memsync.formats.lines import one_line, shorten
 from dsh_memsync.formats.markdown import without_bullet
 from dsh_memsync.formats.names import numbered
 from dsh_memsync.formats.paths import TOPICS
 from dsh_memsync.formats.topics import TYPES, topic_name
+from dsh_memsync.search.language import words_and_pairs
 from dsh_memsync.spelling import fold
 from dsh_memsync.store import inbox
 from dsh_memsync.store.inbox import place_drop, transcripts_kept_back, waiting_transcripts
@@ -53,6 +55,7 @@ _MOST_REMEMBERED = 500
 
 _LONGEST_FACT = 1000
 _MOST_FACTS = 200
+_MOST_KEYWORDS = 10
 # Six letters or two Chinese characters. Less is found in any text.
 _LEAST_QUOTE_BYTES = 6
 _NEEDED = {"type": "string", "pattern": r"\S"}
@@ -63,6 +66,7 @@ _FACT = {
     "properties": {
         **dict.fromkeys(("topic", "fact", "quote"), _NEEDED),
         **dict.fromkeys(("name", "type", "description", "replaces"), _OPTIONAL),
+        "keywords": {"type": ["array", "string", "null"], "items": {"type": "string"}},
     },
 }
 _START_OF_FACTS = re.compile(r'\{\s*"facts"\s*:')
@@ -246,12 +250,12 @@ def _core_change(run: Run, topic_set: TopicSet, shorter: dict[str, str], now: da
 
 def _send(run: Run, topic_set: TopicSet, facts: Sequence[Fact], now: datetime) -> None:
     """Leaves a child's facts as one drop for each topic. A drop only adds, so an outdated line stays."""
-    lines: dict[str, list[str]] = {}
+    by_path: dict[str, list[Fact]] = {}
     for fact in facts:
-        lines.setdefault(topic_set.path_of(fact), []).append(f"- {fact.text}")
+        by_path.setdefault(topic_set.path_of(fact), []).append(fact)
     drops: dict[str, Change] = {}
-    for path, body in lines.items():
-        name, data = topic_name(path), _drop(topic_set, path, body)
+    for path, own in by_path.items():
+        name, data = topic_name(path), _drop(topic_set, path, own)
         names = numbered(inbox.drop_path(run.folder.config.device, name, now))
         wanted = next(one for one in names if one not in drops)
         placed = wanted if run.is_dry else place_drop(run.folder, wanted, data, Job.DISTILL)
@@ -260,11 +264,13 @@ def _send(run: Run, topic_set: TopicSet, facts: Sequence[Fact], now: datetime) -
     run.report.diff = "\n".join(filter(None, [run.report.diff, diff_of(drops)])) if run.is_dry else ""
 
 
-def _drop(topic_set: TopicSet, path: str, lines: Sequence[str]) -> bytes:
+def _drop(topic_set: TopicSet, path: str, facts: Sequence[Fact]) -> bytes:
     """Only a new topic's header goes along: that of an existing one may be meant to stay on this device."""
     topic, name = header.parse("" if path in topic_set.before else topic_set.texts[path]), topic_name(path)
     about = {key: topic.value(key) for key in ("name", "type", "description") if topic.value(key)}
-    return notes.compose({"title": about.get("name", name), "topic": name, **about}, "\n".join(lines))
+    keys, body = {"title": about.get("name", name), "topic": name, **about}, [f"- {x.text}" for x in facts]
+    asked_with = notes.with_more_keywords(header.parse(""), (word for x in facts for word in x.keywords))
+    return notes.compose(keys, "\n".join(body), asked_with.fields)
 
 
 def _archive(lock: WriteLocked, run: Run, pieces: Sequence[Piece], now: datetime) -> None:
@@ -324,19 +330,29 @@ def _validator() -> Callable[[Any], Any]:
     return validate
 
 
-def _fact(item: dict[str, str | None]) -> Fact:
+def _fact(item: dict[str, Any]) -> Fact:
     topic, text, name, kind, description, replaces = (
         _clean(item.get(key)) for key in ("topic", "fact", "name", "type", "description", "replaces")
     )
     if topic.casefold() in TYPES and name:  # small models mix the two up, and all people would share a file
         topic = name
-    return Fact(topic, without_bullet(text), name, kind, description, without_bullet(replaces))
+    keywords = _keywords(item.get("keywords") or "", text)
+    return Fact(topic, without_bullet(text), name, kind, description, without_bullet(replaces), keywords)
+
+
+def _keywords(given: str | list[str], fact: str) -> tuple[str, ...]:
+    """Without the fact's own words, which are found anyway, and in the header would outlast a correction."""
+    words = split_items(_clean(given if isinstance(given, str) else ", ".join(given)))
+    said = set(words_and_pairs(fact))
+    new = (word for word in words if not ((own := set(words_and_pairs(word))) and own <= said))
+    return tuple(new)[:_MOST_KEYWORDS]
 
 
 def _fault(config: Config, fact: Fact, quote: str, said: str) -> str | None:
-    if max(map(len, vars(fact).values())) > _LONGEST_FACT:
+    written = (fact.topic, fact.text, fact.name, fact.description, ", ".join(fact.keywords))
+    if max(map(len, (*written, fact.kind, fact.replaces))) > _LONGEST_FACT:
         return f"it is over {_LONGEST_FACT} characters"
-    if any(masked(config, text) != text for text in (fact.topic, fact.text, fact.name, fact.description)):
+    if any(masked(config, text) != text for text in written):
         return "it holds what looks like a secret"
     if not any(map(str.isalpha, fact.text)):
         return "it has no words"

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from dsh_memsync.curation.gate import present_layout
 from dsh_memsync.curation.run import text_at
 from dsh_memsync.errors import MemsyncError
-from dsh_memsync.formats import header, topics
+from dsh_memsync.formats import header, notes, topics
 from dsh_memsync.formats.encoding import text_of
 from dsh_memsync.formats.lines import bom_of, one_line, shorten
 from dsh_memsync.formats.markdown import is_item, relinked, without_bullet
@@ -43,6 +43,7 @@ class Fact:
     kind: str = ""
     description: str = ""
     replaces: str = ""
+    keywords: tuple[str, ...] = ()
 
 
 class TopicSet:
@@ -132,12 +133,12 @@ class TopicSet:
     def add(self, fact: Fact, now: datetime) -> bool:
         """Adds `fact` to its topic. False when that has it already."""
         path = self.path_of(fact)
-        name, description = fact.name or stem_of(path), fact.description or shorten(fact.text, 80)
-        old = self.texts.get(path) or topics.new_topic(name, description, fact.kind, now)
+        name = fact.name or stem_of(path)
+        old = self.texts.get(path) or topics.new_topic(name, fact.description, fact.kind, now)
         new = topics.add_facts(old, f"- {fact.text}", now)
         if new == old or (new := _replaced(old, fact, now) or new) == old:
             return False
-        self.texts[path] = new
+        self.texts[path] = notes.with_more_keywords(header.parse(new), fact.keywords).render()
         self._terms.pop(path, None)
         return True
 
@@ -196,7 +197,7 @@ def _replaced(text: str, fact: Fact, now: datetime) -> str | None:
     found[0].text = (
         old[: old.rindex(without_bullet(old.strip()))] + fact.text + old[len(old.rstrip("\r\n")) :]
     )
-    return topics.dated(replace(topic, body=outline.render()), now).render()
+    return topics.corrected(text, topics.dated(replace(topic, body=outline.render()), now).render())
 
 
 def with_index(core: str, topics: Mapping[str, str], now: datetime) -> str:

@@ -1,12 +1,13 @@
 """Topics: one fact per line about a person, project, decision, preference or lesson."""
 
+import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 
 from dsh_memsync.formats import header
-from dsh_memsync.formats.lines import newline_of, one_line
+from dsh_memsync.formats.lines import newline_of, one_line, shorten, split_lines
 from dsh_memsync.formats.markdown import is_item, without_bullet
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.paths import TOPICS
@@ -17,6 +18,7 @@ TYPES = ("person", "project", "decision", "preference", "lesson", "note")
 OLD_FOLDERS = dict(zip(("people", "projects", "decisions", "preferences", "lessons"), TYPES, strict=False))
 """Where dsh-mm once kept each type."""
 _PLACE = re.compile(rf"(?i)^(?:\./)?(?:{TOPICS}|(?:{'|'.join(OLD_FOLDERS)})/)|\.md$")
+_LONGEST_COPY = 80
 
 
 def topic_name(typed: str) -> str:
@@ -33,8 +35,56 @@ def new_topic(name: str, description: str, kind: str, now: datetime) -> str:
     return dated(with_keys(header.parse(""), values), now).render()
 
 
-def description_from(body: str) -> str:
-    return one_line(body.strip().partition("\n")[0].lstrip("-#* "))[:80]
+def summary_of(topic: header.Document) -> str:
+    """What a list shows of it: its description, or else the start of its first line."""
+    return topic.value("description") or _start_of(_first_line(topic))
+
+
+def _first_line(topic: header.Document) -> str:
+    return "".join(split_lines(topic.body.lstrip())[:1])
+
+
+def _start_of(line: str) -> str:
+    return one_line(line.lstrip("-#* "))[:_LONGEST_COPY].rstrip()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(one_line(text).encode(errors="replace")).hexdigest()[:16]
+
+
+def _copies_of(line: str) -> set[str]:
+    """The digests of the descriptions that version 0.1.0 makes of a line: by a tool, and by distillation."""
+    return {_digest(_start_of(line)), _digest(shorten(one_line(without_bullet(line.strip())), _LONGEST_COPY))}
+
+
+def copied_descriptions(topic: str) -> set[str]:
+    """The digest of its description, if that only repeats its first line."""
+    document = header.parse(topic)
+    description = document.value("description")
+    return {_digest(description)} & _copies_of(_first_line(document)) if description else set()
+
+
+def outdated_among(copies: Collection[str], topic: str) -> set[str]:
+    """Those of the `copied_descriptions` of its earlier versions whose line the topic no longer has."""
+    return set(copies).difference(*map(_copies_of, split_lines(header.parse(topic).body) if copies else ()))
+
+
+def without_descriptions(topic: str, outdated: Collection[str]) -> str:
+    """`topic` with an empty description, if its own is `outdated`."""
+    document = header.parse(topic)
+    is_outdated = _digest(document.value("description")) in outdated
+    return document.with_value("description", "").render() if is_outdated else topic
+
+
+def index_without(core: str, path: str, outdated: Collection[str]) -> str:
+    """Core memory without the `outdated` descriptions that follow its links to the topic at `path`."""
+    link = re.compile(rf"(\]\({re.escape(path)}\)) — ([^\r\n]+)")
+    return link.sub(lambda found: found[1] if _digest(found[2]) in outdated else found[0], core)
+
+
+def corrected(before: str, after: str) -> str:
+    """`after`, without a description that repeated a line which this change corrects or removes."""
+    return without_descriptions(after, outdated_among(copied_descriptions(before), after))
 
 
 def with_keys(topic: header.Document, keys: Mapping[str, str]) -> header.Document:

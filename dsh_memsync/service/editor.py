@@ -52,6 +52,8 @@ class Form:
     content: str
     type: str
     description: str
+    project: str
+    keywords: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ def form_of(path: str, text: str) -> Form:
         notes.clean_body(document.body),
         document.value("type").casefold(),
         document.value("description"),
+        notes.project_of(document),
+        document.items("keywords"),
     )
 
 
@@ -146,7 +150,7 @@ def save_form(
     if revision is None:
         _require_text(access.folder, path)
     filled("title", fields.get("title", "unchanged"))
-    fields = fields | ({"tags": tuple(fields["tags"])} if "tags" in fields else {})
+    fields = fields | {key: tuple(fields[key]) for key in ("tags", "keywords") if key in fields}
 
     def change(text: str) -> str:
         return _with_form(path, text, replace(form_of(path, text), **fields), local_now())
@@ -235,6 +239,10 @@ def _with_form(path: str, text: str, form: Form, now: datetime) -> str:
         document = document.with_fields(given.fields).with_body(notes.clean_body(given.body))
     if form.tags != before.tags:
         document = notes.with_tags(document, form.tags)
+    if form.keywords != before.keywords:
+        document = notes.with_keywords(document, form.keywords)
+    if form.project != before.project:
+        document = notes.with_project(document, form.project)
     pairs = {
         "name" if is_topic else "title": (before.title, form.title),
         "type": (before.type, form.type),

@@ -107,8 +107,9 @@ class MergingEdit:
         present, sight = self.edit.read(path) or "", self._sight(path)
         seen = present if sight is None else sight.text or replace(header.parse(present), body="").render()
         start = base(seen, present) if present else ""
-        sent = _with_needed_headings(start, change(start), present)
-        revised = self.edit.revise(path, start if present else None, lambda _: sent)
+        changed = _with_needed_headings(start, change(start), present)
+        revised = self.edit.revise(path, start if present else None, lambda _: changed)
+        sent = revised.sent
         known = _after_own_change(seen, change, path, present) if present and seen != start else sent
         self.written.append((revised.path, known, sight))
         return _outcome(revised.path, present, sent, revised.text)

@@ -32,7 +32,7 @@ class Topic:
     name: str
     group: str
     keys: Mapping[str, str]
-    """The header's type, description and updated."""
+    """Its type, description and updated."""
     size: int
     modified: float
 
@@ -83,7 +83,11 @@ def _topic(folder: Folder, entry: Entry) -> Topic:
     with contextlib.suppress(MemsyncError, OSError):
         topic = header.parse(read_text(folder, entry.path) or "")
         modified = (folder.root / entry.path).stat().st_mtime
-    keys = {key: topic.value(key) for key in ("type", "description", "updated")}
+    keys = {
+        "type": topic.value("type"),
+        "description": topics.summary_of(topic),
+        "updated": topic.value("updated"),
+    }
     return Topic(entry.path, entry.title, _group_of(entry), keys, entry.size, modified)
 
 

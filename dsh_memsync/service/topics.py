@@ -71,21 +71,23 @@ def list_files(folder: Folder, prefix: str) -> Result:
             topic = header.parse(text)
             about = (topic.value("name") or stem_of(path), topic.value("type"), f"{len(text.encode())} B")
             lines.append(
-                " — ".join(filter(None, (path, *about, topic.value("description")))) + local.mark(path)
+                " — ".join(filter(None, (path, *about, topics.summary_of(topic)))) + local.mark(path)
             )
     left_out = len(lines) - _MOST_LISTED
     more = [f"There are {left_out} more. Give a prefix as path."] if left_out > 0 else []
     return Result("\n".join(lines[:_MOST_LISTED] + more) or "No file matches.")
 
 
-def write_file(access: Access, typed: str, content: str, *, append: bool) -> Result:
+def write_file(access: Access, typed: str, content: str, project: str | None, *, append: bool) -> Result:
     """Adds the lines of `content` that the file lacks, or replaces those that the caller has seen."""
     path, kind = writable(typed, access.config)
     filled("content", content)
+    if not kind and (project or "").strip():
+        raise UsageError(f"Only a topic can belong to a project, and every conversation is shown {path}.")
 
     def change(old: str) -> str:
         if kind:
-            return _topic_text(path, kind, old, content, append=append)
+            return _topic_text(path, kind, old, content, project, append=append)
         whole = header.parse(old).as_body()
         return _rewritten(whole, notes.clean_body(content), append=append and bool(old)).render()
 
@@ -100,12 +102,12 @@ def write_file(access: Access, typed: str, content: str, *, append: bool) -> Res
     return result.with_warning(over_budget(access.config, place, outcome.text))
 
 
-def create_topic(folder: Folder, name: str, kind: str, description: str, body: str) -> str:
+def create_topic(folder: Folder, name: str, kind: str, description: str, body: str, project: str) -> str:
     """Returns its path, which has a number if the name is taken."""
     if not any(map(str.isalnum, name)):
         raise UsageError("name needs a letter or a digit.")
-    body, about = notes.clean_body(body), description.strip() or topics.description_from(body)
-    topic = header.parse(topics.new_topic(name, about, kind, local_now()))
+    body = notes.clean_body(body)
+    topic = notes.with_project(header.parse(topics.new_topic(name, description, kind, local_now())), project)
     with editing(folder, TOOL) as edit:
         wanted = editable(folder, f"{TOPICS}{slug(name, Kind.TOPIC)}.md")
         path = edit.free_name(wanted)
@@ -155,11 +157,11 @@ def _rewritten(old: header.Document, body: str, *, append: bool) -> header.Docum
     return replace(old, body=with_new_lines(old.body, body)) if append else old.with_body(body)
 
 
-def _topic_text(path: str, kind: str, old: str, content: str, *, append: bool) -> str:
+def _topic_text(path: str, kind: str, old: str, content: str, project: str | None, *, append: bool) -> str:
     """The topic with `content` in it. Keys in a header at the top of `content` are set in the topic's."""
     given, now = notes.parse_given(content), local_now()
     body = notes.clean_body(given.body)
-    topic = header.parse(old or topics.new_topic(stem_of(path), topics.description_from(body), kind, now))
-    new = topic.with_fields(given.fields)
+    topic = header.parse(old or topics.new_topic(stem_of(path), "", kind, now))
+    new = notes.with_project(topic.with_fields(given.fields), project)
     new = _rewritten(new, body, append=append and bool(old)) if body else new
     return old if old and new == topic else topics.dated(topics.with_type(new, kind), now).render()

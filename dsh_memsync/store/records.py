@@ -59,6 +59,7 @@ class Record(enum.Enum):
     IGNORE_FILES = Place.CONFIG, "ignores-*.json", Worth.HINT
     WRITES = Place.STATE, "writes/*.json", Worth.HINT
     SHOWN = Place.STATE, "shown.json", Worth.HINT
+    DESCRIPTIONS = Place.STATE, "descriptions.json", Worth.HINT
     REBUILT = Place.STATE, "rebuilt.json", Worth.HINT
     REFUSALS = Place.STATE, "refused.json", Worth.CACHE
     FILED = Place.STATE, "filed.json", Worth.CACHE

@@ -65,6 +65,7 @@ from dsh_memsync.sync.commit import (
     settle_files,
     still_being_typed,
 )
+from dsh_memsync.sync.descriptions import drop_outdated_descriptions
 from dsh_memsync.sync.filing import Upkeep, file_in_place, with_upkeep
 from dsh_memsync.sync.holds import Decisions, decisions_from, record_decisions
 from dsh_memsync.sync.importing import adopt
@@ -224,6 +225,7 @@ def _run_without_git(folder: Folder, swapper: Swapper, request: Request, outcome
             outcome.filed += file_in_place(lock, swapper, outcome.waiting)
         for record in writes:
             record.unlink()
+    drop_outdated_descriptions(folder, None, ())
 
 
 class _GitCycle:
@@ -262,6 +264,8 @@ class _GitCycle:
             Checkout(lock, clone, self._swapper).to(clone.head)
             adopt(clone.folder)
         self._commit()
+        if drop_outdated_descriptions(clone.folder, clone, outcome.held):
+            self._commit_as(None, self._request.patience)
         if remote is None:
             self._check_out_filing(with_upkeep(clone, outcome.waiting))
             return

@@ -20,10 +20,11 @@ from dsh_memsync.config import Config
 from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import DamagedRecordError, MemsyncError, NotFoundError, RoleError
 from dsh_memsync.failures import DamagedJournalError
+from dsh_memsync.formats import topics
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode, encode_like, is_wiped
 from dsh_memsync.formats.names import numbered
-from dsh_memsync.formats.paths import PRIVATE, is_prose
+from dsh_memsync.formats.paths import PRIVATE, TOPICS, is_prose
 from dsh_memsync.merge import Files, Sides, merge_files, merge_text
 from dsh_memsync.merge.likeness import nearest
 from dsh_memsync.progress import Reporter
@@ -193,7 +194,8 @@ class Edit:
         not exist or the version is lost, `change` gets the present text and every line of both is kept.
         """
         present = self.read(path)
-        sent = change((present or "") if seen is None else seen)
+        start = (present or "") if seen is None else seen
+        sent = topics.corrected(start, change(start)) if path.startswith(TOPICS) else change(start)
         place = self.locate(path, seen) if present is None and seen is not None else path
         text, theirs = sent, self.read(place) or ""
         # A file that was wiped meanwhile is an accident, and no deletion of each line.

@@ -90,8 +90,11 @@ def test_a_good_answer_is_read_however_it_is_wrapped(alone, endpoint, answer):
         ({"topic": "bo", "fact": OSLO}, "it must contain ['quote']"),
         (fact(["bo"], OSLO), "it.topic must be string"),
         (OSLO, "it must be object"),
+        (fact("bo", "Bo is rich.", OSLO, keywords=["money", KEY]), "secret"),
+        (fact("bo", "Bo is rich.", OSLO, keywords=["word " * 300]), "over 1000 characters"),
+        (fact("bo", "Bo is rich.", OSLO, keywords=[{"en": "money"}]), "it.keywords[0] must be string"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_fact_that_fails_a_check_is_dropped_and_the_others_are_kept(alone, endpoint, bad, told):
     endpoint.script = [facts(bad, GOOD)]

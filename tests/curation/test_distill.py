@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 
 from dsh_memsync.errors import RoleError
+from dsh_memsync.formats import header
 from dsh_memsync.formats.dates import local_now
 from tests.endpoint import completion, fact, facts, refusal
 from tests.fleet import KEY, topic, turns
@@ -42,7 +43,7 @@ def test_one_run_files_the_facts_indexes_their_topics_and_is_one_commit(fleet, l
     )
     assert fleet.pushed("MEMORY.md") == (
         f"## User\n- tea\n\n## 从对话提炼（{today()}）\n"
-        "- [Ann](topics/ann.md) — Oslo: the boss\n- [王工](topics/王工.md) — 王工负责后端。"
+        "- [Ann](topics/ann.md) — Oslo: the boss\n- [王工](topics/王工.md)"
     )
     assert (laptop.read(DAY), laptop.read("inbox/archive/2026-10-27.md")) == (None, said)
     assert "Between us" not in fleet.text_ever_pushed()
@@ -60,8 +61,7 @@ def test_a_second_run_skips_what_is_there_and_adds_to_the_days_section(alone, en
     assert report.facts == 2
     assert alone.read("topics/ann.md").endswith(f"\n\n- {OSLO}\n- {MAIL}\n")
     assert alone.read("MEMORY.md") == (
-        f"## From conversations ({today()})\n- [Ann](topics/ann.md) — Oslo: the boss\n"
-        "- [bo](topics/bo.md) — Bo sings.\n"
+        f"## From conversations ({today()})\n- [Ann](topics/ann.md) — Oslo: the boss\n- [bo](topics/bo.md)\n"
     )
     stamped, first = alone.files("inbox/archive/*").items()
     assert re.fullmatch(r"inbox/archive/2026-10-27-\d\d-\d\d-\d\d\.md", stamped[0])
@@ -298,3 +298,42 @@ def test_shortening_core_memory_keeps_a_fact_that_the_model_leaves_out(alone, en
     remarks = alone.distill().remarks
     assert alone.read("MEMORY.md") == "## User\n- drinks green tea\n- blood\n- blood type 0\n"
     assert "The earlier text of MEMORY.md is in .trash/" in remarks[-1]
+
+
+def test_the_models_keywords_find_a_fact_in_other_words(alone, endpoint):
+    alone.write(DAY, turns(f"{OSLO} {MAIL}"))
+    many = [f"word{number}" for number in range(20)]
+    endpoint.script = [
+        facts(
+            fact("ann", OSLO, keywords=["manager", "经理\ntype: x", "Oslo"]),
+            fact("ann", MAIL, keywords=", ".join(["Manager", *many])),
+        )
+    ]
+    alone.distill()
+    assert "English and Chinese" in endpoint.requests[0]["messages"][0]["content"]
+    ann = header.parse(alone.read("topics/ann.md"))
+    assert (ann.items("keywords"), ann.value("type")) == (("manager", "经理 type: x", *many[:9]), "note")
+    assert alone.search("经理") == ["topics/ann"]
+
+
+def test_a_childs_keywords_reach_a_new_topic_and_an_old_one(fleet, family, endpoint):
+    laptop, phone = family
+    laptop.write("topics/ann.md", "---\nname: Ann\nkeywords: [colleague]\n---\n- sings\n")
+    fleet.settle(laptop, phone)
+    phone.configure(model=endpoint.settings)
+    phone.write(DAY, turns(f"{OSLO} Bo sings."))
+    endpoint.script = [
+        facts(fact("ann", OSLO, keywords=["经理"]), fact("bo", "Bo sings.", keywords=["唱歌"]))
+    ]
+    phone.distill()
+    fleet.settle(phone, laptop)
+    found = [header.parse(text).items("keywords") for text in laptop.files("topics/*").values()]
+    assert found == [("colleague", "经理"), ("唱歌",)]
+
+
+def test_a_replaced_fact_leaves_no_copy_in_the_description(alone, endpoint):
+    alone.write("topics/ann.md", "---\nname: Ann\ndescription: works in Bergen\n---\n- works in Bergen\n")
+    alone.write(DAY, turns(OSLO))
+    endpoint.script = [facts(fact("ann", OSLO, replaces="works in Bergen"))]
+    alone.distill()
+    assert "Bergen" not in str(alone.live())

@@ -76,7 +76,7 @@ def test_a_topic_that_ends_with_its_header_keeps_it(laptop, append):
 def test_a_new_topic_gets_a_header_and_an_old_folders_name_gives_its_type(laptop):
     laptop.call("memory", op="write", path="people/ann.md", content="- likes tea\n- in Oslo")
     assert undated(laptop.read("topics/ann.md")) == (
-        "---\nname: ann\ndescription: likes tea\ntype: person\nupdated: DAY\n---\n\n- likes tea\n- in Oslo\n"
+        "---\nname: ann\ndescription:\ntype: person\nupdated: DAY\n---\n\n- likes tea\n- in Oslo\n"
     )
 
 

@@ -95,7 +95,7 @@ def test_the_budget_counts_what_this_device_would_show(api, plain):
 def test_a_topic_gets_a_free_name_and_can_be_deleted(api, plain):
     assert api.post("topic", name="王工", type="person", body="- 负责后端")["path"] == "topics/王工.md"
     assert api.post("topic", name="王工", type="lesson", description="a: b")["path"] == "topics/王工-2.md"
-    assert plain.read("topics/王工.md").startswith("---\nname: 王工\ndescription: 负责后端\ntype: person\n")
+    assert plain.read("topics/王工.md").startswith("---\nname: 王工\ndescription:\ntype: person\n")
     assert plain.read("topics/王工.md").endswith("---\n\n- 负责后端\n")
     assert "letter" in api.post("topic", 400, name="../", type="note")
     assert "type must be" in api.post("topic", 400, name="x", type="animal")
@@ -288,3 +288,18 @@ def test_equal_notebook_lines_from_different_times_are_changed_one_by_one(api, p
     typo = api.post("notebook", action="update", id=third, content="took pil")["id"]
     api.post("notebook", action="update", id=typo, content="took pill")
     assert plain.read("notebook.md").count("took pill\n") == 2
+
+
+def test_a_note_and_a_topic_take_a_project_and_a_note_keywords(api):
+    path = api.post("note", action="create", title="A", content="a", project="shop", keywords=["b"])["path"]
+    saved = api.post("note", action="update", path=path, content="more")
+    assert (saved["project"], saved["keywords"]) == ("shop", ["b"])
+    saved = api.post("note", action="update", path=path, project="", keywords=["c"])
+    assert (saved["project"], saved["keywords"]) == ("", ["c"])
+    assert api.get("note", path=api.post("topic", name="CI", project="shop")["path"])["project"] == "shop"
+
+
+def test_correcting_a_topics_first_fact_takes_its_copy_out_of_the_description(api, plain):
+    plain.write("topics/bo.md", "---\nname: Bo\ndescription: in Oslo\n---\n- in Oslo\n")
+    saved = api.post("note", action="update", path="topics/bo.md", content="- in Berlin")
+    assert (saved["description"], saved["merged"]) == ("", False)

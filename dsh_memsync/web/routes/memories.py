@@ -158,7 +158,8 @@ def _note_json(site: Site, path: str, text: str) -> Json:
 def _read_note(site: Site, path: str) -> Json:
     """A note or a topic as fields. It follows one that was archived, moved or renamed.
 
-    Gives `id`, `path`, `kind`, `title`, `tags`, `content`, `type`, `description`, `conflict`, `revision`.
+    Gives `id`, `path`, `kind`, `title`, `tags`, `content`, `type`, `description`, `project`, `keywords`,
+    `conflict`, `revision`.
     """
     return _note_json(site, *open_note(site.folder, path))
 
@@ -177,9 +178,11 @@ def _change_note(site: Site, action: str, path: str = "", revision: str | None =
     return dict(forget_note(site.access, id=existing(site.folder, path), mode=action).data)
 
 
-def _topic(site: Site, name: str, type: str = "note", description: str = "", body: str = "") -> Json:
+def _topic(
+    site: Site, name: str, type: str = "note", description: str = "", body: str = "", project: str = ""
+) -> Json:
     """Makes a topic: `path`, `type`."""
-    path = create_topic(site.folder, name, type, description, body)
+    path = create_topic(site.folder, name, type, description, body, project)
     return {"path": path, "type": type} | site.access.local_text().flag(path)
 
 
@@ -201,6 +204,8 @@ _NOTE = {
     "tags": TAGS,
     "type": _TOPIC_TYPE,
     "description": NAME,
+    "project": TITLE,
+    "keywords": TAGS,
 }
 _LINE = {"action": one_of("add", "update", "delete"), "id": NAME, "content": TEXT, "tag": TITLE}
 
@@ -260,7 +265,7 @@ ROUTES = (
         "POST",
         "topic",
         _topic,
-        {"name": TITLE, "type": _TOPIC_TYPE, "description": NAME, "body": TEXT},
+        {"name": TITLE, "type": _TOPIC_TYPE, "description": NAME, "body": TEXT, "project": TITLE},
         ("name",),
     ),
     Route("POST", "notebook", _notebook, _LINE, ("action",)),
