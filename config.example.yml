@@ -66,7 +66,7 @@ memoryFile: MEMORY.md
 
 # The tool families that the agent gets: memory_*, memory, and note_*.
 tools: [memory, topics, notebook]
-# Whether memory_write names the notes that a new one nearly repeats.
+# Whether a write names the notes that have the new one's title, or that it nearly repeats.
 dedupeHint: true
 # Push when a DSH turn ends. Of use with autoPush off.
 pushOnTurnEnd: false
