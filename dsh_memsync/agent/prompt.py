@@ -8,10 +8,12 @@ from dsh_memsync.errors import MemsyncError, explain
 from dsh_memsync.formats.budget import over_budget, visible, within_budget
 from dsh_memsync.search.recall import recall
 from dsh_memsync.search.searched import Kind
+from dsh_memsync.search.tables import Filter
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.find import Hit, listed, with_snippets
 from dsh_memsync.service.operation import Effect
 from dsh_memsync.service.seen import Excerpt, lines_in
+from dsh_memsync.spelling import fold_for_search
 from dsh_memsync.store.folder import Folder, read_text
 from dsh_memsync.sync.local_text import LocalText
 
@@ -125,7 +127,8 @@ def _as_many_as_fit(lines: Iterable[str], characters: int) -> list[str]:
 
 def _recent(access: Access) -> str:
     try:
-        entries = access.ask(lambda tables: tables.newest_for(access.project, access.config.recent_limit))
+        only = Filter(projects=(fold_for_search(access.project),) if access.project else ())
+        entries, _ = access.ask(lambda tables: tables.newest_notes(access.config.recent_limit, only))
     except (MemsyncError, OSError) as error:
         return f"({explain(error)})"
     return "\n".join(hit.render() for hit in listed(access.folder, entries))
