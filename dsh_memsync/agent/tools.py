@@ -134,9 +134,9 @@ _MEMORY = (
     ),
     Tool(
         find.search,
-        "Search notes, topics, notebook lines and unfiled drops by keywords, in any language. Gives the best "
-        f"first, each with [id], title, date and a snippet. limit: default 8, at most {find.MOST_HITS}. "
-        "tag: only those with that tag. It matches words, not meanings: if nothing is found, try others.",
+        "Search memory by words, in English and Chinese at once. Gives the best first, each with [id], "
+        f"title, date and a snippet. limit: default 8, at most {find.MOST_HITS}. tag: only those with it. "
+        "since, until: a date, or such as 3d, last week, 上个月. If nothing is found, try other words.",
     ),
     Tool(
         find.read,
@@ -145,7 +145,8 @@ _MEMORY = (
     ),
     Tool(
         find.list_notes,
-        f"List notes, newest first. limit: default 20, at most {find.MOST_LISTED}. tag: only those with it.",
+        f"List notes, newest first. limit: default 20, at most {find.MOST_LISTED}. tag, since, until: as for "
+        "memory_search.",
     ),
     Tool(
         find.stats,

@@ -23,6 +23,10 @@ _keywords = click.option(
     "--keyword", "keywords", multiple=True, help="A word that someone would ask with. Give it once for each."
 )
 _only_tag = click.option("--tag", help="Only those with this tag.")
+_since = click.option(
+    "--since", metavar="TIME", help="Only those made or changed since then: 3d, monday, 上个月."
+)
+_until = click.option("--until", metavar="TIME", help="Only those made or changed by the end of that time.")
 _limit = click.option("-n", "--limit", type=int, help="How many to show.")
 
 
@@ -167,13 +171,15 @@ def core(action: str | None, section: str | None, text: tuple[str, ...], as_json
 @click.argument("query", nargs=-1, required=True)
 @_limit
 @_only_tag
+@_since
+@_until
 @project_option
 @json_option
-def search(query: tuple[str, ...], limit: int | None, tag: str | None, as_json: bool) -> None:
-    """Search notes, topics, the notebook and unfiled drops. The best come first."""
+def search(query: tuple[str, ...], as_json: bool, **narrowing: object) -> None:
+    """Search the memory, in English and Chinese at once. The best come first."""
     from dsh_memsync.service import find
 
-    run(find.search, query=" ".join(query), limit=limit, tag=tag, as_json=as_json)
+    run(find.search, query=" ".join(query), **narrowing, as_json=as_json)
 
 
 @click.command()
@@ -189,13 +195,15 @@ def read(id: str, as_json: bool) -> None:
 @click.command("list")
 @_limit
 @_only_tag
+@_since
+@_until
 @project_option
 @json_option
-def list_(limit: int | None, tag: str | None, as_json: bool) -> None:
+def list_(as_json: bool, **narrowing: object) -> None:
     """List notes, newest first."""
     from dsh_memsync.service import find
 
-    run(find.list_notes, limit=limit, tag=tag, as_json=as_json)
+    run(find.list_notes, **narrowing, as_json=as_json)
 
 
 @click.command()

@@ -1,9 +1,11 @@
 """Dates as people type them, and as the plugins write them."""
 
+import contextlib
 import re
 from datetime import UTC, datetime, timedelta, timezone
 
 DAY_SECONDS = 24 * 3600
+NO_TIME = "T00:00:00.000Z"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})(?:日\s*|[Tt\s]+|$)(?:(\d{1,2})(?=:))?")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH, _DAY = rf"({'|'.join(MONTHS)})[a-z]*\.?", r"(\d\d?)(?:st|nd|rd|th)?"
@@ -77,6 +79,15 @@ def normal_date(text: str) -> str:
         return text
     moment = parse_date(text)
     return format_date(moment) if moment else ""
+
+
+def local_day(date: str) -> str:
+    """The day of a date in our spelling. One that was written with no time is that day in every zone."""
+    moment = parse_date(date)
+    if moment and not date.endswith(NO_TIME):
+        with contextlib.suppress(OverflowError, OSError, ValueError):
+            return moment.astimezone().date().isoformat()
+    return date[:10]
 
 
 def local_now() -> datetime:

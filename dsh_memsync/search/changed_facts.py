@@ -1,6 +1,6 @@
 """Finds the later note on the same subject, so that a fact is not shown without its change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from dsh_memsync.formats.words import is_cjk
 from dsh_memsync.search import language
@@ -10,8 +10,8 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.spelling import fold_for_search
 
-_MOST_FOLLOWED, _MOST_TERMS, _MOST_RARE, _CANDIDATES = 3, 40, 12, 8
-_RARE_SHARE, _LEAST_RARE, _RARE_BELOW = 0.08, 4, 40
+_MOST_TERMS, _MOST_RARE, _CANDIDATES = 24, 12, 5
+_RARE_SHARE, _LEAST_RARE, _RARE_BELOW = 0.08, 4, 20
 _ENOUGH_WITH_CHANGE, _ENOUGH = 0.4, 1.0
 _WORDS_OF_CHANGE = """now switched changed moved replaced instead longer anymore new dropped retired upgraded
     migrated stopped raised rescheduled 改 换 換 搬 挪 迁 遷 涨 漲 不再 现在 現在 以后 以後 新的 升级 升級
@@ -19,11 +19,11 @@ _WORDS_OF_CHANGE = """now switched changed moved replaced instead longer anymore
 _CHANGES = [f" {form_of(word)}{' ' * (len(word) > 1)}" for word in _WORDS_OF_CHANGE.split()]
 
 
-def with_later_first(tables: Tables, found: Sequence[tuple[int, Entry]], only: Filter) -> list[Entry]:
-    """The same entries, and before each of the first few, the later notes on its subject."""
+def with_later_first(tables: Tables, found: Mapping[int, Entry], leading: int, only: Filter) -> list[Entry]:
+    """The same entries, and before each of the `leading` first, the later notes on its subject."""
     shown: dict[int, Entry] = {}
-    for place, (number, entry) in enumerate(found):
-        if place < _MOST_FOLLOWED and number not in shown:
+    for place, (number, entry) in enumerate(found.items()):
+        if place < leading and number not in shown:
             shown |= _later(tables, number, only)
         shown.setdefault(number, entry)
     return list(shown.values())
@@ -41,7 +41,7 @@ def _later(tables: Tables, number: int, only: Filter) -> dict[int, Entry]:
     weights = {
         t: rarity(counts[t], total) * (0.5 if is_cjk(t) else 1) for t in terms if 1 < counts[t] <= most
     }
-    later = only.during(old.updated + "~", "")
+    later = only.during(old.updated, "")
     found = {}
     for other, new, theirs, _ in tables.with_terms(tables.best([*weights][:_MOST_RARE], _CANDIDATES, later)):
         text, titles = f" {theirs[0]} {theirs[2][:1000]} ", title | {*theirs[0].split()}
@@ -51,7 +51,12 @@ def _later(tables: Tables, number: int, only: Filter) -> dict[int, Entry]:
         is_alike = new.kind is not Kind.ARCHIVED and fold_for_search(new.project) == fold_for_search(
             old.project
         )
-        if is_alike and share >= enough and (len(shared) > 1 or shared & titles):
+        if (
+            is_alike
+            and new.updated > old.updated
+            and share >= enough
+            and (len(shared) > 1 or shared & titles)
+        ):
             found[other] = new
     return dict(sorted(found.items(), key=lambda item: item[1].updated, reverse=True)[:2])
 

@@ -13,11 +13,11 @@ from dsh_memsync.spelling import unaccented
 
 K = TypeVar("K", bound=Hashable)
 _FIELD_WEIGHTS = (3, 2, 1)  # names, tags, body
-_K1, _B = 1.2, 0.75
-PASSAGE = {False: 300, True: 200}
-"""About 60 terms, in characters of an entry's terms, by whether it is Chinese."""
+_K1, _B = 2.0, 0.6
+_PASSAGE = 200
+"""In characters of an entry's terms: about 40 English words, or 65 Chinese characters."""
 _WIDTH, _LEAD = 180, 30
-_MOST_TERMS, _MOST_PLACES = 8, 12
+_MOST_TERMS, _MOST_PLACES = 8, 40
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,16 @@ class Matcher:
             else:
                 self._by_first_term[text.partition(" ")[0]].append((f" {text} ", number, form))
 
-    def match(self, fields: Sequence[str], relative_length: float, *, is_chinese: bool) -> Match:
+    def match(self, fields: Sequence[str], usual_length: float) -> Match:
         """`fields` are the entry's terms, as the index has them."""
         names, tags, body = (f" {field} " for field in fields)
-        whole, damping = f"{names}|{tags}|{body}", _K1 * (1 - _B + _B * relative_length)
-        present = self._by_first_term.keys() & whole.split()
+        whole = f"{names}|{tags}|{body}"
+        terms = whole.split()
+        present = self._by_first_term.keys() & terms
+        damping = _K1 * (1 - _B + _B * len(terms) / usual_length)
         scores: dict[int, float] = {}
         named: dict[int, Form] = {}
         places: list[tuple[int, int, Form]] = []
-        span = PASSAGE[is_chinese]
         for needle, number, form in (
             *self._characters,
             *(one for t in present for one in self._by_first_term[t]),
@@ -68,16 +69,16 @@ class Matcher:
                 if (in_names or in_tags) and form.weight > (named[number].weight if number in named else 0):
                     named[number] = form
                 if in_body:
-                    found = _places_of(body, needle) if len(body) > span else (0,)
+                    found = _places_of(body, needle) if len(body) > _PASSAGE else (0,)
                     places += [(at, number, form) for at in found]
         places.sort(key=lambda place: place[0])
         given = {number: form.weight for number, form in named.items()}
-        start, end = _densest([(at, number, form.weight) for at, number, form in places], span, given)
+        start, end = _densest([(at, number, form.weight) for at, number, form in places], _PASSAGE, given)
         passage = dict(named)
         for _, number, form in places[start:end]:
             if number not in passage or form.weight > passage[number].weight:
                 passage[number] = form
-        return Match(sum(scores.values()), named, passage, len(body) > span)
+        return Match(sum(scores.values()), named, passage, len(body) > 1.5 * _PASSAGE)
 
 
 def _places_of(text: str, needle: str) -> Iterator[int]:

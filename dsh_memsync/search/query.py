@@ -18,8 +18,9 @@ from dsh_memsync.search.language import ENGLISH, EVERYDAY_TERMS, pairs, stem
 from dsh_memsync.search.tables import Tables
 
 _MOST_CHARACTERS = 5000
+_OFTEN = 10
 _MOST_READ, _MOST_WORDS, _MOST_TRANSLATED = 400, 32, 16
-_MOST_TRANSLATIONS, _MOST_CHARACTERS_MEANT, _MOST_SYNONYMS = 12, 3, 6
+_MOST_TRANSLATIONS, _MOST_CHARACTERS_MEANT, _MOST_SYNONYMS = 20, 2, 6
 _SHORTEST_PREFIX, _SHORTEST_TYPO, _LONGEST_TYPO, _MOST_TYPOS = 4, 4, 20, 3
 # How much a form counts, beside the word itself.
 _TRANSLATED, _LOOSELY_TRANSLATED, _NEAR, _SAME, _PART = 0.9, 0.6, 0.9, 0.75, 0.55
@@ -61,6 +62,8 @@ class _Draft:
     size: float
     is_fragment: bool = False
     translations: int = 0
+    is_often_held: bool = False
+    """If so, it needs no synonyms."""
     own: dict[str, float] = field(default_factory=dict)
     others: dict[str, float] = field(default_factory=dict)
     """Translations and synonyms. Those of one language count as one term."""
@@ -90,7 +93,7 @@ def words_of(tables: Tables, dictionary: Dictionary, text: str, time: str = "") 
     runs = language.without_question_words(" ".join(dict.fromkeys(run for run, _ in found))[:_MOST_READ])
     latin = [word for _, word in found if word][:_MOST_READ]
     drafts = [*_latin_words(latin), *_chinese_words(tables, dictionary, runs)]
-    spelled = [term for term in language.terms(time) if term not in language.STOP_TERMS]
+    spelled = [term for term in language.terms(time) if term == "may" or term not in language.STOP_TERMS]
     others = spelled if drafts or time else language.terms(text[:_MOST_READ])
     drafts += [_Draft(term, _SPELLED, is_fragment=True, own={term: 1}) for term in dict.fromkeys(others)]
     counts = tables.frequencies({form for draft in drafts for form in draft.own})
@@ -98,6 +101,8 @@ def words_of(tables: Tables, dictionary: Dictionary, text: str, time: str = "") 
         drafts = heapq.nsmallest(_MOST_WORDS, drafts, key=lambda draft: _order(draft, counts))
     whole = [draft for draft in drafts if not draft.is_fragment]
     _add_guesses(tables, dictionary, [draft for draft in whole if not any(map(counts.get, draft.own))])
+    for draft in whole:
+        draft.is_often_held = sum(counts.get(form, 0) for form in draft.own) >= _OFTEN
     _add_translations(dictionary, whole[:_MOST_TRANSLATED], latin)
     counts |= tables.frequencies({form for one in drafts for form in (*one.own, *one.others)} - counts.keys())
     return [_weighed(draft, counts, tables.sizes_by_language()) for draft in drafts]
@@ -175,7 +180,7 @@ def _size_of(word: str, entry: Chinese | None) -> float:
 
 
 def _add_guesses(tables: Tables, dictionary: Dictionary, absent: Sequence[_Draft]) -> None:
-    """For words that no entry holds: those that they start, those one slip away, and their parts."""
+    """For words that no entry holds: those that they start, those one slip away, and their halves."""
     typos = 0
     for draft in absent:
         if is_cjk(word := draft.text):
@@ -183,6 +188,8 @@ def _add_guesses(tables: Tables, dictionary: Dictionary, absent: Sequence[_Draft
         elif len(word) >= _SHORTEST_PREFIX:
             is_known = bool(dictionary.english(word) or same_in_glossary(word))
             draft.own |= dict.fromkeys(tables.starting_with(stem(word)), _PART if is_known else _NEAR)
+            halves = (f"{word[:at]} {word[at:]}" for at in range(3, len(word) - 2) if not is_known)
+            draft.add(itertools.islice(halves, _LONGEST_TYPO), _NEAR)
             may_be_slip = word.isascii() and word.isalpha() and _SHORTEST_TYPO <= len(word) <= _LONGEST_TYPO
             if may_be_slip and not is_known and len(draft.own) == 1 and (typos := typos + 1) <= _MOST_TYPOS:
                 near = tables.frequencies(_slips(word))
@@ -212,6 +219,7 @@ def _add_translations(dictionary: Dictionary, drafts: Sequence[_Draft], latin: S
     by_text = {draft.text: draft for draft in drafts}
     for two in dict.fromkeys(itertools.pairwise(latin)):
         ours, phrase = [by_text[word] for word in two if word in by_text], " ".join(two)
+        found += [(draft, "".join(two), _NEAR) for draft in ours if len(ours) == 2]
         listed = dictionary.english(phrase) if len(ours) == 2 and phrase.isascii() else ()
         found += [
             (draft, word, _TRANSLATED) for word in (*same_in_glossary(phrase), *listed) for draft in ours
@@ -229,7 +237,9 @@ def _the_same(dictionary: Dictionary, draft: _Draft, entry: Chinese | None) -> I
         yield from _in_english(entry.senses)
         if draft.size == 1 and entry.senses and entry.senses[0].count(" ") < 2:
             draft.translations = len(same := dictionary.english(entry.senses[0]))
-            yield from [(word, SYNONYM) for word in same if len(word) > 1][:_MOST_SYNONYMS]
+            yield from [(word, SYNONYM) for word in same if len(word) > 1][
+                : _MOST_SYNONYMS * (not draft.is_often_held)
+            ]
     elif draft.text.isascii() and draft.text.isalpha():
         draft.translations = len(same := dictionary.english(draft.text))
         yield from ((word, _TRANSLATED) for word in same[:_MOST_TRANSLATIONS] if len(word) > 1)

@@ -1,27 +1,33 @@
 """Ranks entries for a question: by its words in either language, its period, and the asker's project."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from dsh_memsync.formats.dates import format_date
-from dsh_memsync.formats.times import Period, period_in
+from dsh_memsync.formats.times import period_in
 from dsh_memsync.formats.words import is_cjk, pieces
 from dsh_memsync.search.changed_facts import with_later_first
-from dsh_memsync.search.dictionary import Dictionary
+from dsh_memsync.search.dictionary import Dictionary, same_in_glossary
 from dsh_memsync.search.entries import Entry
+from dsh_memsync.search.language import ENGLISH, EVERYDAY_TERMS, stem
 from dsh_memsync.search.passages import Match, Matcher
 from dsh_memsync.search.query import Word, words_of
 from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
-from dsh_memsync.spelling import fold_for_search
+from dsh_memsync.spelling import fold_for_search, unaccented
 
 # The index picks candidates by the rarest words, up to this many matches. All words then rank those.
-_ENOUGH_MATCHES = 1500
-_CANDIDATES = 25
-_PASSAGE_SHARE = 0.6
+_ENOUGH_MATCHES = 600
+_CANDIDATES, _TRANSLATED_CANDIDATES = 20, 10
+_PASSAGE_SHARE = 0.5
+# The first hits that score this share of the best have their later notes looked for.
+_LEADING, _MOST_LEADING = 0.85, 2
 _OWN_PROJECT, _SUPERSEDED = 1.3, 0.9
 _IN_PERIOD, _PERIOD_ALONE = 1.5, 1.0
+_AS_A_PROJECT = ("{}project ", "{}repo ", "{}repository ", " project{}", "{}项 目 ", "{}仓 库 ", "{}專 案 ")
+"""How a message names a project that is called `api` or `web`."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +61,6 @@ class Question:
         self.period, time, rest = period_in(text, asker.now)
         self.words = words_of(tables, asker.dictionary, rest, time)
 
-    @property
-    def terms(self) -> list[str]:
-        """For snippets, the most telling first."""
-        forms = sorted((form for word in self.words for form in word.forms), key=lambda form: -form.weight)
-        return [term for form in forms for term in form.text.split()]
-
     def is_foreign(self, entry: Entry) -> bool:
         """Whether it belongs to another project than the one that is being worked in."""
         return (
@@ -69,27 +69,32 @@ class Question:
 
     def ranked(self, limit: int, only: Filter) -> list[Ranked]:
         """The best first. There may be more than `limit`."""
+        found = [self._favoured(one) for old in self._scored(limit, only) for one in self._live(old, only)]
+        found.sort(key=lambda one: (one.score, one.entry.updated, one.number))
+        best = {one.number: one for one in found if one.score}.values()
+        return sorted(best, key=lambda one: (one.score, one.entry.updated, one.number), reverse=True)
+
+    def _scored(self, limit: int, only: Filter) -> Iterator[Ranked]:
+        """A score is a share of what an entry of that language could reach, so that languages compare."""
         tables, matcher, languages = self._tables, Matcher(self.words), self._tables.sizes_by_language()
         reach = {
-            zh: sum(w.weight for w in self.words if not w.is_fragment or is_cjk(w.text) == zh) or 1
-            for zh in languages
+            is_chinese: sum(w.weight for w in self.words if not w.is_fragment or is_cjk(w.text) == is_chinese)
+            for is_chinese in languages
         }
-        found: dict[int, Ranked] = {}
-        for number, entry, fields, is_chinese in tables.with_terms(self._candidates(limit, only)):
-            match = matcher.match(
-                fields, sum(map(len, fields)) / languages[is_chinese][1], is_chinese=is_chinese
-            )
+        numbers = self._candidates(limit, only)
+        in_period = tables.passing(numbers, self._within(Filter())) if self.period else ()
+        for number, entry, fields, is_chinese in tables.with_terms(numbers):
+            match = matcher.match(fields, languages[is_chinese][1])
             together = sum(form.weight for form in match.passage.values())
-            score = ((1 - _PASSAGE_SHARE) * match.score + _PASSAGE_SHARE * together) / reach[is_chinese]
-            one: Ranked | None = Ranked(number, entry, score, match, _is_in(self.period, entry))
-            one = _successor(tables, one, only) if one and entry.kind is Kind.ARCHIVED else one
-            if one and (one := self._favoured(one)).score > (
-                found[one.number].score if one.number in found else 0
-            ):
-                found[one.number] = one
-        return sorted(
-            found.values(), key=lambda one: (one.score, one.entry.updated, one.number), reverse=True
-        )
+            score = (1 - _PASSAGE_SHARE) * match.score + _PASSAGE_SHARE * together
+            yield Ranked(number, entry, score / (reach[is_chinese] or 1), match, number in in_period)
+
+    def _live(self, one: Ranked, only: Filter) -> Iterator[Ranked]:
+        """A superseded note's words lead to its successor."""
+        if one.entry.kind is not Kind.ARCHIVED:
+            yield one
+        elif found := self._tables.successor(one.number, only):
+            yield replace(one, number=found[0], entry=found[1], score=one.score * _SUPERSEDED)
 
     def _favoured(self, one: Ranked) -> Ranked:
         alone = _PERIOD_ALONE / (1 + sum(word.size == 1 for word in self.words))
@@ -97,21 +102,23 @@ class Question:
         is_own = fold_for_search(one.entry.project) in self.projects
         return replace(one, score=score * _OWN_PROJECT if is_own else score, is_own_project=is_own)
 
+    def _within(self, only: Filter) -> Filter:
+        period = self.period
+        return only.during(format_date(period.start), format_date(period.end)) if period else only
+
     def _candidates(self, limit: int, only: Filter) -> set[int]:
         """Each language has its own, as have the project and the period, so that none is crowded out."""
-        tables, most = self._tables, max(limit, _CANDIDATES)
-        parts = [
-            only,
-            *([replace(only, projects=tuple(self.projects), general=False)] if self.projects else []),
-        ]
-        numbers: set[int] = set()
+        tables, parts, numbers = self._tables, [only], set[int]()
+        if self.projects and tables.projects():
+            parts.append(replace(only, projects=tuple(self.projects), general=False))
         if self.period:
-            parts.append(within := only.during(format_date(self.period.start), format_date(self.period.end)))
-            numbers.update(tables.last_changed_numbers(within, most))
-        for part in parts:
-            for is_chinese in (False, True):
-                forms = list(_rarest_forms(self.words, is_chinese=is_chinese, takes_all=bool(part)))
-                numbers.update(tables.best(forms, most, part))
+            parts.append(self._within(only))
+            numbers.update(tables.last_changed_numbers(parts[-1], max(limit, _CANDIDATES)))
+        for part, is_chinese in itertools.product(parts, (False, True)):
+            forms = list(_rarest_forms(self.words, is_chinese=is_chinese, takes_all=bool(part)))
+            is_own = any(is_cjk(word.text) == is_chinese for word in self.words)
+            most = max(limit, _CANDIDATES if is_own else _TRANSLATED_CANDIDATES)
+            numbers.update(tables.best(forms, most, part))
         return numbers
 
 
@@ -127,26 +134,28 @@ def _rarest_forms(words: Sequence[Word], *, is_chinese: bool, takes_all: bool) -
             yield form.text
 
 
-def _is_in(period: Period | None, entry: Entry) -> bool:
-    span = (format_date(period.start), format_date(period.end)) if period else None
-    return bool(span and any(span[0] <= date <= span[1] for date in (entry.created, entry.updated)))
-
-
-def _successor(tables: Tables, old: Ranked, only: Filter) -> Ranked | None:
-    found = tables.successor(old.number, only)
-    return Ranked(*found, old.score * _SUPERSEDED, old.match, old.is_in_period) if found else None
+def terms_of(found: Iterable[Ranked]) -> list[str]:
+    """Those that were matched, for snippets. The most telling are first."""
+    forms = sorted((form for one in found for form in one.match.passage.values()), key=lambda f: -f.weight)
+    return list(dict.fromkeys(term for form in forms for term in form.text.split()))
 
 
 def projects_meant(tables: Tables, asker: Asker, text: str) -> list[str]:
     """The asker's project, and those whose names `text` has. All are folded."""
-    said = _spaced(text)
-    named = [name for name in tables.projects() if _spaced(name).strip() and _spaced(name) in said]
+    said, named = _spaced(text), []
+    for name in sorted(tables.projects(), key=len, reverse=True):  # `shop-admin` does not name `shop`
+        spaced = _spaced(name)
+        is_a_word = stem(name) in EVERYDAY_TERMS or name in ENGLISH or same_in_glossary(name) or len(name) < 4
+        ways = [way.format(spaced) for way in _AS_A_PROJECT] if is_a_word else [spaced]
+        if spaced.strip() and (said == spaced or any(way in said for way in ways)):
+            named.append(name)
+            said = said.replace(spaced, " | ")
     return list(dict.fromkeys(filter(None, (fold_for_search(asker.project), *named))))
 
 
 def _spaced(text: str) -> str:
     """With a space around each word and each CJK character, so that `ledger-core` is `Ledger core`."""
-    return f" {' '.join(word or ' '.join(run) for run, word in pieces(text))} "
+    return f" {' '.join(word or ' '.join(run) for run, word in pieces(unaccented(text)))} "
 
 
 def best_entries(
@@ -158,7 +167,9 @@ def best_entries(
     question = Question(tables, asker, query)
     ours = replace(only, projects=tuple(question.projects)) if asker.project and tables.projects() else only
     ranked = question.ranked(limit, ours)[:limit]
-    entries = with_later_first(tables, [(one.number, one.entry) for one in ranked], ours)[:limit]
+    leading = sum(one.score >= _LEADING * ranked[0].score for one in ranked[:_MOST_LEADING])
+    entries = with_later_first(tables, {one.number: one.entry for one in ranked}, leading, ours)
     if len(entries) < limit and ours != only:
-        entries += [one.entry for one in question.ranked(limit, only) if question.is_foreign(one.entry)]
-    return entries[:limit], question.terms
+        ranked += (others := [one for one in question.ranked(limit, only) if question.is_foreign(one.entry)])
+        entries += [one.entry for one in others]
+    return entries[:limit], terms_of(ranked)

@@ -12,7 +12,7 @@ from dsh_memsync.search.changed_facts import with_later_first
 from dsh_memsync.search.entries import Entry
 from dsh_memsync.search.language import is_small_talk
 from dsh_memsync.search.query import SYNONYM, Word
-from dsh_memsync.search.rank import Asker, Question, Ranked, projects_meant
+from dsh_memsync.search.rank import Asker, Question, Ranked, projects_meant, terms_of
 from dsh_memsync.search.tables import Filter, Tables
 
 _CANDIDATES = 10
@@ -38,7 +38,7 @@ _SCALE = 6.0
 _IF_PERSONAL, _IF_ASKED, _IF_GENERAL, _IF_OWN_PROJECT, _IF_IN_PERIOD = 1.5, 1.6, 0.3, 5, 3
 _IF_LONG, _IF_ONE_WORD, _IF_ONLY_EVERYDAY = 0.8, 0.4, 0.3
 _NAMED, _ABSENT, _FRAGMENT, _SYNONYM, _NARROW, _BROAD = 0.4, 0.7, 0.2, 0.3, 1.3, 0.8
-_PERIOD_ALONE = 5
+_PERIOD_ALONE, _NAMED_IN_PROJECT = 5, 8
 _TELLING = 0.6
 
 
@@ -94,10 +94,19 @@ def strength(words: Sequence[Word], one: Ranked, tone: Tone) -> float:
     found *= _IF_ONLY_EVERYDAY ** (not telling) * _IF_LONG**match.is_long
     found *= _IF_ONE_WORD ** (telling < 2 and not named and evidence < 0.9 * whole)
     found *= tone.factor * _IF_OWN_PROJECT**one.is_own_project
+    if one.is_own_project:
+        found = max(found, _NAMED_IN_PROJECT * _share_in_title(words, one) ** 2 * tone.factor)
     if one.is_in_period and tone.is_past and tone.asks:
         has_no_subject = sum(word.size == 1 for word in words) <= 1
         return float(found * _IF_IN_PERIOD + _PERIOD_ALONE * has_no_subject)
     return float(found)
+
+
+def _share_in_title(words: Sequence[Word], one: Ranked) -> float:
+    """However common the words are: each project has its note on how to build."""
+    sizes = {at: word.size for at, word in enumerate(words) if not word.is_fragment}
+    named = sum(sizes.get(at, 0) * form.worth for at, form in one.match.named.items())
+    return named / (sum(sizes.values()) or 1)
 
 
 def recall(
@@ -107,14 +116,13 @@ def recall(
     message = _ends_of(message)
     projects = projects_meant(tables, asker, message)
     only = Filter(projects=tuple(projects) if asker.project and tables.projects() else ())
-    best: dict[int, tuple[float, Entry]] = {}
-    terms = []
+    best: dict[int, tuple[float, Ranked]] = {}
     for sentence in _sentences_of(message) if tables.has_terms() else ():
         question, tone = Question(tables, asker, sentence, projects), Tone.of(sentence, message)
-        terms += question.terms
         for one in question.ranked(_CANDIDATES, only)[: max(limit, _CANDIDATES)]:
             found = strength(question.words, one, tone)
             if found >= least and found > best.get(one.number, (0,))[0]:
-                best[one.number] = found, one.entry
-    numbers = sorted(best, key=lambda number: -best[number][0])[:limit]
-    return with_later_first(tables, [(number, best[number][1]) for number in numbers], only)[:limit], terms
+                best[one.number] = found, one
+    shown = [one for _, one in sorted(best.values(), key=lambda pair: -pair[0])[:limit]]
+    entries = with_later_first(tables, {one.number: one.entry for one in shown}, limit, only)
+    return entries[:limit], terms_of(shown)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from dsh_memsync.formats.dates import NO_TIME, local_day
 from dsh_memsync.formats.words import is_cjk
 from dsh_memsync.search.entries import STAGED, Entry, Found, Reading
 from dsh_memsync.search.searched import Kind
@@ -48,6 +49,8 @@ _TABLES = f"""
 _COLUMNS = "id, kind, path, title, tags, created, updated, size, project"
 _LAST_NUMBER = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'entries'"
 _UNSETTLED = "FROM files INDEXED BY unsettled WHERE history > 0 AND history = ?"
+_BETWEEN = f"""CASE substr({{0}}, 11) WHEN '{NO_TIME}'
+    THEN substr({{0}}, 1, 10) BETWEEN :since_day AND :until_day ELSE {{0}} BETWEEN :since AND :until END"""
 _WEIGHTS = "3, 2, 1"  # title, tags, body
 _MOST_ROWS_WAITING, _MOST_CHARACTERS_WAITING = 1000, 2_000_000
 # FTS5 writes a segment for each `hashsize` bytes, and rewrites each `automerge` segments as one. Its defaults
@@ -55,7 +58,7 @@ _MOST_ROWS_WAITING, _MOST_CHARACTERS_WAITING = 1000, 2_000_000
 _FOR_FEW_ROWS = {"automerge": 4, "hashsize": 2**20}
 _FOR_MANY_ROWS = {"automerge": 12, "hashsize": 2**23}
 _MANY_ROWS = 100
-_MOST_COUNTED = 2000
+_MOST_COUNTED, _MOST_REMEMBERED = 1200, 10_000
 _INSERTS = {
     "files": "REPLACE INTO files",
     "entries": "INSERT INTO entries",
@@ -91,8 +94,7 @@ class Filter:
         parts = {
             "number IN (SELECT number FROM tags WHERE tag = :tag)": self.tag,
             "kind = :kind": self.kind,
-            "(updated BETWEEN :since AND :until OR created BETWEEN :since AND :until)": self.since
-            or self.until,
+            f"({_BETWEEN.format('updated')} OR {_BETWEEN.format('created')})": self.since or self.until,
             f"(folded_project = '' OR {projects})": self.projects and self.general,
             f"folded_project != '' AND {projects}": not self.general,
         }
@@ -101,6 +103,9 @@ class Filter:
     @property
     def values(self) -> dict[str, object]:
         dates = {"since": self.since, "until": self.until or "~"}
+        dates |= {
+            f"{end}_day": local_day(date.replace(NO_TIME, "T00:00:00.001Z")) for end, date in dates.items()
+        }
         return {"tag": _tag_key(self.tag), "kind": self.kind, "projects": json.dumps(self.projects), **dates}
 
 
@@ -113,6 +118,7 @@ class Tables:
         self._sql = self._database.execute
         self._rows: dict[str, list[tuple[object, ...]]] = {into: [] for into in _INSERTS}
         self._waiting = self._last_number = 0
+        self._frequencies: dict[tuple[str, int], int] = {}
         self._counted: tuple[object, dict[bool, tuple[int, float]], list[str]] = None, {}, []
         try:
             self._database.executescript(_TABLES)
@@ -202,9 +208,10 @@ class Tables:
         row = vars(entry) | {"path": os.fsencode(entry.path), "tags": json.dumps(entry.tags)}
         aliases = "".join(f"\n{alias}\n" for alias in found.aliases)
         folded = map(fold_for_search, (entry.project, entry.id, entry.title, aliases, found.successor))
-        length = sum(map(len, found.texts))
+        terms = " ".join(found.texts)
+        length = terms.count(" ") + 1 if terms.strip() else 0
         # A CJK character takes three bytes, and is in two terms.
-        is_chinese = sum(len(text.encode()) for text in found.texts) > 1.5 * length
+        is_chinese = len(terms.encode()) > 1.5 * len(terms)
         self._rows["entries"].append((number, *row.values(), found.digest, is_chinese, length, *folded))
         self._rows["tags"] += [(number, _tag_key(tag)) for tag in entry.tags]
         if found.texts:
@@ -246,7 +253,7 @@ class Tables:
         return int(self._one("SELECT count(*) FROM entries") - archived)
 
     def sizes_by_language(self) -> dict[bool, tuple[int, float]]:
-        """By whether they are Chinese: how many entries have terms, and the mean length of those."""
+        """By whether they are Chinese: how many entries have terms, and the mean number of those."""
         return self._counts()[0]
 
     def has_terms(self) -> bool:
@@ -262,6 +269,7 @@ class Tables:
             query = "SELECT count(*), ifnull(avg(length), 1) FROM entries WHERE is_chinese = ? AND length > 0"
             sizes = {is_chinese: self._sql(query, (is_chinese,)).fetchone() for is_chinese in (False, True)}
             names = self._sql("SELECT DISTINCT folded_project FROM entries WHERE folded_project != ''")
+            self._frequencies.clear()
             self._counted = state, sizes, [name for (name,) in names]
         return self._counted[1:]
 
@@ -269,9 +277,15 @@ class Tables:
         """How many entries hold each form. The count stops at `most`."""
         query = """SELECT (SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH value LIMIT ?))
             FROM json_each(?) ORDER BY key"""
-        wanted = list(forms)
-        rows = self._sql(query, (most, json.dumps(list(map(_match, wanted)), ensure_ascii=False)))
-        return {form: count for form, (count,) in zip(wanted, rows, strict=True)}
+        self._counts()
+        known = {form: self._frequencies.get((form, most)) for form in forms}
+        if wanted := [form for form in known if known[form] is None]:
+            rows = self._sql(query, (most, json.dumps(list(map(_match, wanted)), ensure_ascii=False)))
+            if len(self._frequencies) > _MOST_REMEMBERED:
+                self._frequencies.clear()
+            for form, (count,) in zip(wanted, rows, strict=True):
+                known[form] = self._frequencies[form, most] = count
+        return {form: count or 0 for form, count in known.items()}
 
     def starting_with(self, start: str) -> list[str]:
         """A few of the terms that do."""
@@ -316,6 +330,10 @@ class Tables:
             WHERE kind != '{Kind.ARCHIVED}' AND {only.condition()}"""
         row = self._sql(query, only.values | {"number": number}).fetchone()
         return (row[0], _entry(*row[1:])) if row else None
+
+    def passing(self, numbers: Iterable[int], only: Filter) -> set[int]:
+        query = f"SELECT number FROM entries WHERE number IN ({','.join(map(str, numbers))})"
+        return {number for (number,) in self._sql(f"{query} AND {only.condition()}", only.values)}
 
     def last_changed_numbers(self, only: Filter, limit: int) -> list[int]:
         query = f"SELECT number FROM entries WHERE {only.condition()} AND length > 0 ORDER BY updated DESC"
@@ -381,7 +399,9 @@ class Tables:
 
 
 def _entry(name: str, kind: str, path: bytes, title: str, tags: str, *rest: Any) -> Entry:
-    return Entry(name, Kind(kind), os.fsdecode(path), title, tuple(json.loads(tags)), *rest)
+    return Entry(
+        name, Kind(kind), os.fsdecode(path), title, () if tags == "[]" else tuple(json.loads(tags)), *rest
+    )
 
 
 def _match(form: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats import notebook, notes
-from dsh_memsync.formats.dates import format_date, local_now, parse_date
+from dsh_memsync.formats.dates import format_date, local_day, local_now
 from dsh_memsync.formats.encoding import decode
 from dsh_memsync.formats.lines import one_line, shorten
 from dsh_memsync.formats.paths import NOTES
@@ -60,7 +60,7 @@ class Hit:
     def render(self) -> str:
         entry = self.entry
         tags = "".join(f" #{shorten(tag, _LONGEST_TAG)}" for tag in entry.tags[:_MOST_TAGS_OF_A_HIT])
-        date = f" ({_local_day(entry.updated)})" if entry.updated else ""
+        date = f" ({local_day(entry.updated)})" if entry.updated else ""
         line = f"- [{entry.id}] {shorten(entry.title, notes.MAX_TITLE)}{tags}{date}"
         line += f" (project {entry.project})" * bool(entry.project) + f" ({STAYS})" * self.is_local
         return f"{line}\n  {self.snippet}" if self.snippet else line
@@ -151,7 +151,7 @@ def stats(access: Access) -> Result:
         f"tags: {commonest or 'none'}",
         "core memory: {coreCharacters} of {coreLimit} characters".format(**data),
         f"backend: {data['backend']}, in {config.dir}",
-        f"last update: {_local_day(str(data['updated'] or 'never'))}",
+        f"last update: {local_day(str(data['updated'] or 'never'))}",
     )
     return Result("\n".join(lines), data)
 
@@ -262,12 +262,3 @@ def _with_snippet(folder: Folder, entry: Entry, is_local: bool, terms: Sequence[
 
 def glimpses(hits: Iterable[Hit]) -> list[Glimpse]:
     return [hit.glimpse for hit in hits if hit.glimpse]
-
-
-def _local_day(date: str) -> str:
-    moment = parse_date(date)
-    # A date that was written with no time reads as midnight UTC, and is that day in every zone.
-    if moment and not date.endswith("T00:00:00.000Z"):
-        with contextlib.suppress(OverflowError, OSError, ValueError):
-            return moment.astimezone().date().isoformat()
-    return date[:10]

@@ -17,9 +17,9 @@ def names(device):
     return {tool["name"] for tool in device.open().tools()}
 
 
-def test_a_primary_gets_all_sixteen_tools_in_under_9000_characters(laptop):
+def test_a_primary_gets_all_sixteen_tools_in_under_9500_characters(laptop):
     assert names(laptop) == READING | WRITING | {"memory_inbox"}
-    assert len(json.dumps(laptop.open().tools())) < 9000
+    assert len(json.dumps(laptop.open().tools())) < 9500
 
 
 @pytest.mark.parametrize(
