@@ -27,8 +27,7 @@ _MOST_TREES = 4
 _MOST_EARLIER_TIPS = 100
 # git compares each path that it is given with each file, and Windows takes 32,767 characters of arguments.
 _MOST_NAMED_PATHS, _MOST_NAMED_CHARACTERS = 100, 16_000
-_LARGE_INDEX_BYTES = 500_000
-"""That of about 5,000 files."""
+_MANY_FILES = 5000
 _MOST_PACKS = 40
 """Each pack slows every git process, and at 50 a push has the remote repacked."""
 _OID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
@@ -59,7 +58,8 @@ def keeps_pack(root: Path, remote: Path | None = None) -> bool:
     git would unpack it and compress each object again, which is slow for the tree of a large folder.
     """
     try:
-        is_large = (root / ".git" / "index").stat().st_size > _LARGE_INDEX_BYTES
+        with open(root / ".git" / "index", "rb") as index:
+            is_large = int.from_bytes(index.read(12)[8:]) >= _MANY_FILES  # its header ends with their number
     except OSError:
         return False
     return is_large and len(list((remote or root / ".git").glob("objects/pack/*.pack"))) < _MOST_PACKS

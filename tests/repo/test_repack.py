@@ -3,8 +3,12 @@
 import os
 import random
 
+import pytest
+
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo import history
+from dsh_memsync.repo.clone import Clone
+from dsh_memsync.repo.objects import PLAIN, Change, Entry
 from dsh_memsync.repo.repack import repack_if_grown
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.sync.cycle import tidy
@@ -63,7 +67,7 @@ def packs(place):
 
 def test_a_large_folder_keeps_each_commit_in_its_pack_until_there_are_many(fleet, pair, monkeypatch):
     laptop, desktop = pair
-    monkeypatch.setattr(history, "_LARGE_INDEX_BYTES", 0)
+    monkeypatch.setattr(history, "_MANY_FILES", 0)
     monkeypatch.setattr(history, "_MOST_PACKS", 3)
     places = (laptop.dir / ".git", fleet.remote, desktop.dir / ".git")
     for number, kept in enumerate((1, 2, 3, 3)):
@@ -78,7 +82,7 @@ def test_a_large_folder_keeps_each_commit_in_its_pack_until_there_are_many(fleet
 
 def test_several_commits_never_share_a_pack_without_deltas(fleet, pair, monkeypatch):
     laptop, desktop = pair
-    monkeypatch.setattr(history, "_LARGE_INDEX_BYTES", 0)
+    monkeypatch.setattr(history, "_MANY_FILES", 0)
     for number in range(2):
         laptop.append("notes/x.md", f"line {number}\n")
         laptop.commit()
@@ -98,3 +102,12 @@ def test_a_pack_that_a_killed_git_left_marked_is_repacked_and_a_persons_is_not(p
         os.utime(marks[name], (1e9, 1e9))
     assert repack_if_grown(Folder(laptop.config), Reporter())
     assert [name for name, mark in marks.items() if mark.exists()] == ["own"]
+
+
+@pytest.mark.parametrize(("files", "digits", "is_kept"), [(5000, 1, True), (4900, 100, False)])
+def test_a_folder_is_large_by_the_number_of_its_files_and_not_by_their_names(pair, files, digits, is_kept):
+    laptop, _ = pair
+    entry = Entry(PLAIN, laptop.git("rev-parse", "HEAD:notes/x.md"))
+    changes = [Change(f"notes/{number:0{digits}}.md", None, entry) for number in range(files)]
+    Clone(Folder(laptop.config), Reporter()).index_from_history(changes)
+    assert history.keeps_pack(laptop.dir) == is_kept
