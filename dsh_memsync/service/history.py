@@ -28,7 +28,7 @@ from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.layout import is_never
 from dsh_memsync.store.presence import require_here
 from dsh_memsync.store.writes import pending_writes
-from dsh_memsync.sync.moves import moves_in
+from dsh_memsync.sync.moves import Past, last_name, moves_in
 from dsh_memsync.sync.timeline import made_by, made_since
 
 MOST_CHANGES = 100
@@ -68,14 +68,16 @@ def list_changes(
     ]
     data: list[dict[str, Any]] = []
     is_narrowed = since is not None or device is not None
-    found = _newest(clone, places, skip + limit, since, device) if clone else []
-    unsent = _unsent(clone, places, found, since, device) if clone and places else []
-    found = list(heapq.merge(found, unsent, key=time_of, reverse=True))[: skip + limit]
-    set_aside = {commit.oid for commit in unsent}
-    if clone and found[skip:]:
-        commits = clone.history.with_changes(found[skip:])
+    found: list[Logged] = []
+    if clone:
+        past = Past(clone, clone.head, places, -1 if is_narrowed else skip + limit)
+        found = (_narrowed(clone, past, since, device) if is_narrowed else past.log)[::-1][: skip + limit]
+        unsent = _unsent(clone, past.places, found, since, device) if places else []
+        found = list(heapq.merge(found, unsent, key=time_of, reverse=True))[: skip + limit]
+        set_aside = {commit.oid for commit in unsent}
+        commits = clone.history.with_changes(found[skip:]) if found[skip:] else []
         for commit, moves in zip(commits, moves_in(clone.history, (c.changes for c in commits)), strict=True):
-            data.append(row := _row(commit, moves, places))
+            data.append(row := _row(commit, moves, past.places_in(commit)))
             row |= {"unsent": True} if commit.oid in set_aside else {}
             patch = _patch(clone, commit, row["paths"], moves) if with_lines else []
             row |= {"patch": "\n".join(patch)} if with_lines else {}
@@ -88,7 +90,10 @@ def list_changes(
 
 
 def places_of(access: Access, clone: Clone | None, typed: str, *, to_change: bool = False) -> tuple[str, ...]:
-    """The paths that `typed` has in history: a note's own and the archive's, or a folder's with a slash."""
+    """The paths that `typed` has in history: a note's own and the archive's, or a folder's with a slash.
+
+    A name that a file was moved away from stands for that file.
+    """
     name = _relative(access.folder.root, unwrapped(typed))
     exact = [twins(path) for path in (name, *paths_for(name)) if not is_never(path)]
     if found := next(
@@ -98,7 +103,7 @@ def places_of(access: Access, clone: Clone | None, typed: str, *, to_change: boo
     gone = clone.history.deleted_paths(clone.head) if clone else []
     deleted = sorted(set(map(identity, gone)))
     if found := next((places for places in exact if places[0] in deleted), None):
-        return found
+        return twins(last_name(clone, found[0]))
     # With no slash, a name is a note's before it is a folder's.
     if name not in ("", ".") and not name.endswith("/"):
         with contextlib.suppress(NotFoundError):
@@ -110,6 +115,7 @@ def places_of(access: Access, clone: Clone | None, typed: str, *, to_change: boo
     if typed.strip() and (folder := _folder_named(clone, name, gone)):
         return (folder,)
     similar = [path for path in deleted if {fold(name), slug(name, name)} & set(names_of(fold(id_of(path))))]
+    similar = sorted({last_name(clone, path) for path in similar})
     if len(similar) > 1:
         raise UsageError(f"{name} matches deleted files. Give one of: {name_some(similar, 10)}.")
     return twins(
@@ -135,23 +141,18 @@ def unsent_commits(clone: Clone, places: Sequence[str] = ()) -> list[Logged]:
     return clone.history.log_beyond(clone.head, UNSENT, places)
 
 
-def _newest(
-    clone: Clone, places: Sequence[str], most: int, since: datetime | None, device: str | None
-) -> list[Logged]:
-    history, head = clone.history, clone.head
-    if head is None:
+def _narrowed(clone: Clone, past: Past, since: datetime | None, device: str | None) -> list[Logged]:
+    if clone.head is None:
         return []
-    if since is None and device is None:
-        return history.log(None, head, most, places)[::-1]
-    log = history.log(None, head)
-    found = history.log(None, head, paths=places) if places else log
+    found = past.log
+    log = clone.history.log(None, clone.head) if past.places else found
     if device is not None:
         by_device = made_by(log, device, clone.config.device)
         found = [commit for commit in found if commit.oid in by_device]
     if since:
         dated = made_since(log, since, local_now())
         found = [commit for commit in found if commit.oid in dated.sure or commit.oid in dated.doubtful]
-    return found[::-1][:most]
+    return found
 
 
 def _unsent(

@@ -8,16 +8,16 @@ from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.paths import VAULT, is_drop_name
 from dsh_memsync.formats.times import EXAMPLES, read_time
-from dsh_memsync.merge import twins
+from dsh_memsync.merge import identity, twins
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import time_of
-from dsh_memsync.repo.objects import EXECUTABLE, Commit, Entry, holds
+from dsh_memsync.repo.objects import EXECUTABLE, Entry, holds
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.history import EVERYTHING, is_in, places_of, require_history, unsent_commits
 from dsh_memsync.store.layout import Scope, scope_of
 from dsh_memsync.sync.editing import Edit, editing
 from dsh_memsync.sync.local_text import STAYS
-from dsh_memsync.sync.moves import moves_in
+from dsh_memsync.sync.moves import Past, moves_in
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,8 @@ def _restore(clone: Clone, places: Sequence[str], at: str | None) -> Restored:
                 if not (edit.local.has_rule_for(p) or edit.local.depends_on(p))
             }
         else:
-            commit, name, entry = (
-                _version_at(clone, tip, places, at) if at else _previous(clone, tip, places, edit)
-            )
+            past = Past(clone, tip, places)
+            commit, name, entry = _version_at(clone, past, at) if at else _previous(clone, past, edit)
             wanted, moved = {name: entry}, {}
         files, withdrawn, local = _put_back(clone, edit, wanted, moved)
         if withdrawn and not is_folder:
@@ -111,23 +110,25 @@ def _put_back(
     return list(current), withdrawn, local
 
 
-def _commits(clone: Clone, tip: str | None, places: Sequence[str]) -> list[Commit]:
-    return clone.history.commits(None, tip, paths=places) if tip else []
+def _place_for(past: Past, path: str) -> str:
+    """Where a version that was at `path` goes: under the file's present name, and archived if it was."""
+    return twins(past.places[0])[0 if path == identity(path) else -1]
 
 
-def _previous(clone: Clone, tip: str | None, places: Sequence[str], edit: Edit) -> tuple[str, str, Entry]:
-    for commit in reversed(_commits(clone, tip, places)):
-        for change in commit.changes:
-            path, new = change.path, change.new
-            if new and new.is_file and path in places and not holds(new.oid, edit.read_bytes(path)):
+def _previous(clone: Clone, past: Past, edit: Edit) -> tuple[str, str, Entry]:
+    for commit in reversed(clone.history.with_changes(past.log)):
+        for change in (c for c in commit.changes if c.path in past.places_in(commit)):
+            path, new = _place_for(past, change.path), change.new
+            if new and new.is_file and not holds(new.oid, edit.read_bytes(path)):
                 return commit.oid, path, new
-    raise NotFoundError(f"{places[0]} has no earlier version. Run `dsh-memsync history` for the changes.")
+    raise NotFoundError(
+        f"{past.places[0]} has no earlier version. Run `dsh-memsync history` for the changes."
+    )
 
 
-def _files_at(
-    clone: Clone, tip: str | None, places: Sequence[str], at: str
-) -> tuple[str | None, dict[str, Entry]]:
+def _files_at(clone: Clone, past: Past, at: str) -> tuple[str | None, dict[str, Entry]]:
     """The commit that `at` names, and the files then. A day or a minute means the end of it."""
+    places = past.places
     # git reads a few digits as the start of a commit's id, and so do we.
     if named := clone.history.named(at.strip()):
         return named, {path: e for path, e in clone.history.files(named, *places).items() if e.is_file}
@@ -137,7 +138,7 @@ def _files_at(
             f"--at {at} is no commit and no time. Give an id from `dsh-memsync history`, or a time such as "
             f"{EXAMPLES}."
         )
-    until = [commit for commit in _commits(clone, tip, places) if time_of(commit) <= period.end]
+    until = clone.history.with_changes([commit for commit in past.log if time_of(commit) <= period.end])
     # Only a merge's tree says which side's version it kept.
     merge = max((n for n, commit in enumerate(until) if len(commit.parents) > 1), default=-1)
     later = {c.path: c.new for commit in until[merge + 1 :] for c in commit.changes if is_in(c.path, places)}
@@ -145,17 +146,16 @@ def _files_at(
     return until[-1].oid if until else None, {path: e for path, e in last.items() if e and e.is_file}
 
 
-def _version_at(clone: Clone, tip: str | None, places: Sequence[str], at: str) -> tuple[str, str, Entry]:
-    commit, files = _files_at(clone, tip, places, at)
-    for path in places:
-        if commit and path in files:
-            return commit, path, files[path]
-    name = posixpath.basename(places[0])
+def _version_at(clone: Clone, past: Past, at: str) -> tuple[str, str, Entry]:
+    commit, files = _files_at(clone, past, at)
+    if commit and (found := [path for path in past.places_at(commit) if path in files]):
+        return commit, _place_for(past, found[0]), files[found[0]]
+    name = posixpath.basename(past.places[0])
     raise NotFoundError(f"There was no {name} at {at}. Run `dsh-memsync history NOTE` for its versions.")
 
 
 def _folder_at(clone: Clone, tip: str | None, place: str, at: str) -> tuple[str | None, dict[str, Entry]]:
-    commit, files = _files_at(clone, tip, [place], at)
+    commit, files = _files_at(clone, Past(clone, tip, [place]), at)
     if not files:
         raise NotFoundError(f"There was no file in {place} at {at}. Run `dsh-memsync history {place}`.")
     return commit, dict(_restorable(clone, files))
@@ -163,7 +163,7 @@ def _folder_at(clone: Clone, tip: str | None, place: str, at: str) -> tuple[str 
 
 def _deleted(clone: Clone, tip: str | None, place: str) -> dict[str, Entry]:
     """The last version of each file that is gone from the folder, and was not moved or archived."""
-    commits = _commits(clone, tip, [place])
+    commits = clone.history.commits(None, tip, paths=[place]) if tip else []
     gone: dict[str, Entry | None] = {}
     for commit, moves in zip(commits, moves_in(clone.history, (c.changes for c in commits)), strict=True):
         for change in (c for c in commit.changes if is_in(c.path, [place])):

@@ -1,13 +1,14 @@
 """Follows a file through the moves that commits have made."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from dsh_memsync.formats.paths import INBOX
 from dsh_memsync.merge import identity, twins
 from dsh_memsync.merge.moves import find_moves
 from dsh_memsync.repo.clone import Clone
-from dsh_memsync.repo.history import History
-from dsh_memsync.repo.objects import Change
+from dsh_memsync.repo.history import History, Logged
+from dsh_memsync.repo.objects import Change, Commit
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.layout import Scope, scope_of
 
@@ -64,3 +65,99 @@ def trail(clone: Clone | None, path: str) -> Iterator[str]:
 def whereabouts(folder: Folder, clone: Clone | None, path: str) -> str | None:
     """Where the file that was at `path` is now, if it was moved or archived and is still in the folder."""
     return next((place for place in trail(clone, path) if place != path and folder.exists(place)), None)
+
+
+@dataclass(frozen=True)
+class _Move:
+    """Both ends are an `identity`, so archiving is no move."""
+
+    commit: str
+    source: str
+    target: str
+
+
+def _moves_of(clone: Clone, log: Sequence[Commit], path: str) -> list[_Move]:
+    """The moves to or from `path` that the commits of `log` made, in their order."""
+    places = twins(path)
+    commits = [
+        commit
+        for commit in (clone.history.with_changes(log) if log else ())
+        if any(change.path in places and not (change.old and change.new) for change in commit.changes)
+    ]
+    return [
+        _Move(commit.oid, identity(old), identity(new))
+        for commit, moves in zip(commits, moves_in(clone.history, (c.changes for c in commits)), strict=True)
+        for old, new in moves.items()
+        if (old in places) != (new in places) and can_be_followed(clone, old) and can_be_followed(clone, new)
+    ]
+
+
+def last_name(clone: Clone | None, path: str) -> str:
+    """The `identity` that the last file at `path` has now, or had when it was deleted.
+
+    Unlike `trail`, it takes only what a single commit did for a move, so `Past` leads back to `path`.
+    """
+    name = identity(path)
+    if clone and clone.head:
+        log = clone.history.log(None, clone.head, 1, twins(name))
+        while moves := [move for move in _moves_of(clone, log, name) if move.source == name]:
+            name = moves[0].target
+            log = clone.history.log(moves[0].commit, clone.head, paths=twins(name))
+    return name
+
+
+class Past:
+    """The commits up to `tip` that changed `places`: a file's twins, a folder's path, or none for all.
+
+    A file is followed back through its moves. With `most`, older commits than so many may be left out.
+    """
+
+    def __init__(self, clone: Clone, tip: str | None, places: Sequence[str], most: int = -1) -> None:
+        history = self._history = clone.history
+        self.log = history.log(None, tip, most, places) if tip else []
+        """Parents first."""
+        is_file = places and not places[0].endswith("/")
+        moves = list(_moves_back(clone, self.log, places[0], most)) if is_file else []
+        names = [places, *(twins(move.source) for move in moves)]
+        self.places = tuple(dict.fromkeys(place for name in names for place in name))
+        """All that it has had, the present ones first."""
+        self._places: dict[str, tuple[str, ...]] = {}
+        if tip and moves:
+            log, ends = history.log(None, tip, paths=self.places), [move.commit for move in moves]
+            for name, came, left in zip(names, [*ends, None], [None, *ends], strict=True):
+                for oid in _between(log, came, left):
+                    self._places[oid] = (*self._places.get(oid, ()), *name)
+            self.log = [
+                logged
+                for logged, commit in zip(log, history.with_changes(log), strict=True)
+                if len(commit.parents) > 1 or any(c.path in self.places_in(commit) for c in commit.changes)
+            ]
+
+    def places_in(self, commit: Commit) -> Sequence[str]:
+        """The file's places in a commit that changed any of `places`. A move has both ends, the new first."""
+        return self._places.get(commit.oid, self.places)
+
+    def places_at(self, commit: str) -> Sequence[str]:
+        """`places_in`, for any commit."""
+        last = self._history.log(None, commit, 1, self.places) if self._places else []
+        return self.places_in(last[0]) if last else self.places
+
+
+def _moves_back(clone: Clone, log: Sequence[Logged], path: str, most: int) -> Iterator[_Move]:
+    """The moves that brought a file to `path`, newest first. `log` is that of `path`."""
+    while (moves := _moves_of(clone, log, path)) and moves[-1].target == identity(path):
+        yield moves[-1]
+        path = moves[-1].source
+        log = clone.history.log(None, f"{moves[-1].commit}^", most, twins(path))
+
+
+def _between(log: Sequence[Logged], first: str | None, last: str | None) -> set[str]:
+    """The commits that are neither before `first` nor after `last`, so also those of a side branch."""
+    earlier, later = {first}, {last}
+    for commit in reversed(log):
+        if commit.oid in earlier:
+            earlier.update(commit.parents)
+    for commit in log:
+        if not later.isdisjoint(commit.parents):
+            later.add(commit.oid)
+    return {commit.oid for commit in log} - (earlier - {first}) - (later - {last})

@@ -196,3 +196,99 @@ def test_a_folder_at_a_time_has_a_file_that_a_merge_kept(fleet, pair, merger):
     laptop.write(X, "junk\n")
     assert restored(laptop, "notes", "--at", "now")["files"] == [X]
     assert laptop.read(X) == "one\ntwo\nthree\nfour\n"
+
+
+FIRST = "the router is upstairs\nits password is on the back\n"
+SECOND = FIRST + "the printer needs a cable\n"
+NOW = "notes/house/wifi.md"
+
+
+def commits_of(device, *words):
+    return [row["commit"] for row in json.loads(device.run("history", *words, "--json").stdout)]
+
+
+@pytest.fixture
+def moved(laptop):
+    """The commits of a note, newest first: written, edited, moved, its folder renamed, and renamed itself."""
+    steps = [
+        lambda: laptop.write("notes/h.md", FIRST),
+        lambda: laptop.write("notes/h.md", SECOND),
+        lambda: laptop.move("notes/h.md", "notes/sub/h.md"),
+        lambda: laptop.move("notes/sub", "notes/house"),
+        lambda: laptop.move("notes/house/h.md", NOW),
+    ]
+    commits = []
+    for step in steps:
+        step()
+        laptop.sync()
+        commits.insert(0, laptop.head)
+    return commits
+
+
+def test_history_follows_a_note_through_its_moves_by_any_of_its_names(laptop, moved):
+    for name in (NOW, "wifi", "h", "notes/sub/h.md"):
+        assert commits_of(laptop, name) == moved
+    assert commits_of(laptop, NOW, "-n", "2") == moved[:2]
+    assert commits_of(laptop, NOW, "--since", "1h", "--device", "laptop") == moved
+    assert "+the printer" in laptop.run("history", NOW, "--patch").stdout
+
+
+@pytest.mark.parametrize("name", [NOW, "h"])
+def test_restore_puts_a_version_from_before_a_move_where_the_note_is_now(laptop, moved, name):
+    assert restored(laptop, name)["commit"] == moved[-1]
+    assert laptop.live() == {NOW: FIRST}
+    assert restored(laptop, name, "--at", moved[-2])["path"] == NOW
+    assert laptop.live() == {NOW: SECOND}
+
+
+def test_a_note_that_was_moved_and_then_deleted_comes_back_in_its_last_place(laptop, moved):
+    laptop.delete(NOW)
+    laptop.sync()
+    laptop.run("restore", "H")
+    assert laptop.live() == {NOW: SECOND}
+
+
+def test_a_new_note_under_a_former_name_is_another_note(laptop, moved):
+    for text in ("about horses\n", "about horses\nand hay\n"):
+        laptop.write("notes/h.md", text)
+        laptop.sync()
+    assert commits_of(laptop, NOW) == moved
+    for at in (laptop.head, "now"):
+        assert not restored(laptop, NOW, "--at", at)["changed"]
+    laptop.run("restore", NOW)
+    assert laptop.live() == {NOW: FIRST, "notes/h.md": "about horses\nand hay\n"}
+
+
+def test_a_note_that_was_moved_back_has_one_history(laptop, moved):
+    laptop.move(NOW, "notes/h.md")
+    laptop.sync()
+    assert commits_of(laptop, "h") == commits_of(laptop, "wifi") == [laptop.head, *moved]
+
+
+def test_history_has_an_edit_that_a_merge_took_to_the_moved_note(fleet, laptop, moved):
+    plain = fleet.plain_clone()
+    plain.git("reset", "--hard", moved[-2])
+    plain.append("notes/h.md", "and paper\n")
+    plain.git("commit", "-am", "paper")
+    edit = plain.head
+    plain.git("pull", "--no-rebase", "--no-edit")
+    plain.git("push")
+    laptop.sync()
+    assert set(commits_of(laptop, NOW)) == {plain.head, edit, *moved}
+    laptop.run("restore", NOW, "--at", moved[-1])
+    laptop.run("restore", NOW, "--at", edit)
+    assert laptop.live() == {NOW: SECOND + "and paper\n"}
+
+
+def test_a_note_at_a_time_before_it_was_moved(fleet):
+    plain = fleet.plain_clone()
+    plain.write("notes/h.md", FIRST)
+    plain.git("add", "-A")
+    plain.git("commit", "-m", "old", "--date", "3 days ago")
+    plain.git("push", "origin", "HEAD")
+    laptop = fleet.device("laptop")
+    laptop.move("notes/h.md", NOW)
+    laptop.write(NOW, SECOND)
+    laptop.sync()
+    laptop.run("restore", NOW, "--at", "yesterday")
+    assert laptop.live() == {NOW: FIRST}
