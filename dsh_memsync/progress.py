@@ -18,6 +18,10 @@ class Reporter:
     def progress(self, text: str) -> None:
         """One line about a long step."""
 
+    def transferring(self, text: str, seconds: float) -> None:
+        """One of git's progress lines, so long after the first of its fetch or push."""
+        self.progress(text)
+
     def advance(self, text: str) -> None:
         self.alive()
         self.progress(text)

@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 _PINGS_PER_TIMEOUT = 4
 
 _SECONDS_TO_FINISH = 3.0
-_SECONDS_BETWEEN_PROGRESS = 5.0
+_SECONDS_BEFORE_PROGRESS, _SECONDS_BETWEEN_PROGRESS = 1.0, 5.0
+_SECONDS_OF_A_LONG_TRANSFER = 2.0
 
 
 class Notifier:
@@ -90,7 +91,7 @@ class Control(Reporter):
         self.hints: queue.SimpleQueue[Hint] = queue.SimpleQueue()
         self.stopping = False
         self._deadline = math.inf
-        self._next_progress = 0.0
+        self._next_progress = time.monotonic() + _SECONDS_BEFORE_PROGRESS
         self._meanwhile: Callable[[], None] | None = None
 
     def must_give_way(self) -> bool:
@@ -109,7 +110,7 @@ class Control(Reporter):
     def collect(self, seconds: float) -> set[Hint]:
         """Waits up to `seconds` for a hint, and returns all that have come."""
         self.alive()
-        self._next_progress = time.monotonic() + seconds + 1
+        self._next_progress = time.monotonic() + seconds + _SECONDS_BEFORE_PROGRESS
         try:
             hints = {self.hints.get(timeout=max(0, min(seconds, self.notifier.interval or seconds)))}
         except queue.Empty:
@@ -142,3 +143,7 @@ class Control(Reporter):
         if text and time.monotonic() > self._next_progress:
             self._next_progress = time.monotonic() + _SECONDS_BETWEEN_PROGRESS
             log.info("%s", text)
+
+    def transferring(self, text: str, seconds: float) -> None:
+        if seconds >= _SECONDS_OF_A_LONG_TRANSFER:
+            self.progress(text)

@@ -278,10 +278,16 @@ class Git:
         self, *arguments: str, settings: Sequence[str], locks: Sequence[Path], environment: Mapping[str, str]
     ) -> Result:
         """A call to the remote. Its timeout counts from the last sign of progress."""
-        limit = self._config.git_timeout_seconds
+        limit, shown, start = self._config.git_timeout_seconds, "", 0.0
+
+        def show_progress() -> None:
+            nonlocal shown, start
+            if (line := err.last_progress()) != shown:
+                shown, start = line, start or time.monotonic()
+                self._reporter.transferring(line, time.monotonic() - start)
+
         with self._process(arguments, settings, locks, None, environment) as process:
             out, err = _Reader(process.stdout), _Reader(process.stderr)
-            shown = ""
             # ssh and credential caches can outlive git and keep its pipes open, so git's exit ends the wait.
             while process.poll() is None:
                 if out.is_alive():
@@ -290,14 +296,12 @@ class Git:
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(_TICK)
                 self._reporter.waiting()
-                if (line := err.last_progress()) != shown:
-                    self._reporter.progress(shown := line)
+                show_progress()
                 if process.poll() is None and time.monotonic() - max(out.heard, err.heard) > limit:
                     raise NoAnswerError(limit)
             out.join(5)
             err.join(_TICK)
-            if (line := err.last_progress()) != shown:
-                self._reporter.progress(line)
+            show_progress()
         return Result(process.returncode, bytes(out.data), bytes(err.data))
 
     @contextlib.contextmanager

@@ -105,3 +105,6 @@ class WaitingReporter(Reporter):
 
     def progress(self, text: str) -> None:
         self._reporter.progress(text)
+
+    def transferring(self, text: str, seconds: float) -> None:
+        self._reporter.transferring(text, seconds)
