@@ -101,6 +101,17 @@ class GitFailedError(GitError):
         self.command, self.said = command, redact(said)
 
 
+class OtherGitError(GitError):
+    """Another git took a lock, or moved a ref, between our look at it and our own command."""
+
+    def __init__(self, root: Path, said: str) -> None:
+        super().__init__(
+            f"Another git is at work in {root}: {said.rstrip('.')}. Nothing is lost. When it is done, run "
+            "the command again."
+        )
+        self.root = root
+
+
 class GitTimeoutError(GitError):
     def __init__(self, command: str, place: os.PathLike[str], seconds: float) -> None:
         super().__init__(f"git {command} did not end in {seconds:.0f} s in {place}. Check the disk.")

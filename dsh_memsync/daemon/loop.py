@@ -14,6 +14,7 @@ from dsh_memsync.daemon.schedule import RESCAN_SECONDS, CycleDue, Schedule
 from dsh_memsync.daemon.status_writer import StatusWriter
 from dsh_memsync.daemon.watcher import RAISE_LIMITS, Hint, Watcher
 from dsh_memsync.errors import MemsyncError, PausedError, explain
+from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.remote import Remote
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.locks import ask_for_commit, daemon_lock, daemon_pid, lost_lock, run_lock
@@ -79,6 +80,7 @@ class Loop:
         self._watcher = Watcher(control.hints.put)
         self._status_writer = StatusWriter()
         self._rewatch_at = 0.0
+        self._clone: Clone | None = None
         self._remote: Remote | None = None
         self._error: str | None = None
         self._has_reported = False
@@ -106,7 +108,11 @@ class Loop:
             self._folder = Folder(self._live.current)
             self._schedule.config = self._live.current
             self._schedule.sync_now(time.monotonic())
-        return not lost_lock(self._folder.state, "daemon")
+        return not self._has_lost_state()
+
+    def _has_lost_state(self) -> bool:
+        """Whether `.memsync/` was deleted or replaced. What fails then is no news: a new loop starts over."""
+        return lost_lock(self._folder.state, "daemon")
 
     def _wait(self) -> None:
         start, wall = time.monotonic(), time.time()
@@ -115,9 +121,17 @@ class Loop:
         )
         hints = self._control.collect(seconds)
         now, schedule = time.monotonic(), self._schedule
-        if now - start > seconds + _SLEPT_SECONDS or abs(time.time() - wall - (now - start)) > _SLEPT_SECONDS:
+        has_slept = max(now - start - seconds, abs(time.time() - wall - (now - start))) > _SLEPT_SECONDS
+        if has_slept or self._was_git_used():
             schedule.sync_now(now)
         self._take(hints, now)
+
+    def _was_git_used(self) -> bool:
+        """Whether someone has changed the repository since the last cycle. That gives no event."""
+        try:
+            return self._clone is not None and self._clone.was_changed()
+        except (MemsyncError, OSError):
+            return True  # the cycle meets any trouble again, and records it
 
     def _take(self, hints: set[Hint], now: float) -> None:
         schedule = self._schedule
@@ -199,7 +213,7 @@ class Loop:
         problem = self._watcher.problem
         self._rewatch_at = time.monotonic() + RESCAN_SECONDS if problem else float("inf")
         notice = f"File events are not available ({problem}), so changes are found by polling. {RAISE_LIMITS}"
-        if problem and not before:
+        if problem and not before and not self._has_lost_state():
             log.warning("%s", notice)
         with contextlib.suppress(OSError):
             post_notices(self._folder.state, [notice] if problem else [])
@@ -214,8 +228,11 @@ class Loop:
         except _Interrupted:
             self._schedule.sync_now(time.monotonic())
             return
+        if self._has_lost_state():
+            return
         now, schedule = time.monotonic(), self._schedule
         schedule.ended(now, outcome)
+        self._clone = outcome.clone
         if outcome.remote:
             if outcome.remote.local != (self._remote and self._remote.local):
                 self._rewatch_at = now

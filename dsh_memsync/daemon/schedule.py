@@ -76,7 +76,7 @@ class Schedule:
         self._follow_up = min(self._follow_up, at)
 
     def sync_now(self, now: float) -> None:
-        """After sleep or a new configuration, whatever was wrong may be right again."""
+        """After sleep, a new configuration or a use of plain git, whatever was wrong may be right again."""
         self._retry_at, self._backoff = now, 0.0
 
     def remote_stirred(self, now: float) -> None:

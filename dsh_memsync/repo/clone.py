@@ -37,6 +37,8 @@ _HALF_DONE = {
 }
 _TRACKING = "refs/remotes/origin/"
 _PREFIXES = ("refs/heads/", _TRACKING)
+_SETUP_FILES = ("HEAD", "config", "info/exclude")
+_REF_FILES = ("packed-refs", "reftable/tables.list")
 RECORDS = "memsync-*.json"
 _URL = re.compile(r"(?:[\w+]+://(?:.*@)?([^/]*?)(?::(?:22|80|443))?(?:/|$)|(?:[^:]*@)?([^:]*):)/*(.*)")
 UNSENT = "refs/memsync/unsent/"
@@ -73,11 +75,13 @@ class Clone:
         if not self.git_dir.is_dir():
             self.git_dir = Path(os.fsdecode(self.git.run("rev-parse", "--absolute-git-dir").out.strip()))
         self._head_seen = self._head_mark()
+        self._versions = self._versions_of(_SETUP_FILES)
         settings = plain_files.read_settings(self.git_dir) if self.git_dir == folder.root / ".git" else None
         self._is_plain = settings is not None
         self.branch = self._read_branch()
+        self._versions |= self._versions_of((f"refs/heads/{self.branch}", *_REF_FILES))
         self._refs = self._read_refs()
-        values = settings or self._ask_for_settings()
+        values = self._settings = settings or self._ask_for_settings()
         # git's setting and refs stay, so that a purge made meanwhile is seen when the remote is set again.
         self.origin = None if self.config.remote_is_cleared else values.get("remote.origin.url")
         self.trusts_modes = values.get("core.filemode") != "false"
@@ -111,6 +115,21 @@ class Clone:
         if (self.git_dir / "reftable").is_dir():
             return self.git.run("symbolic-ref", "-q", "HEAD", check=False).out
         return version_of(self.git_dir / "HEAD")
+
+    def _versions_of(self, names: Iterable[str]) -> dict[str, str | None]:
+        return {name: version_of(self.git_dir / name) for name in names}
+
+    def was_changed(self) -> bool:
+        """Whether the settings or git's own ignore file changed, or someone else moved HEAD or the branch.
+
+        It takes a few `stat`s and says no, unless one of git's files was written since it was last asked.
+        """
+        before, self._versions = self._versions, self._versions_of(self._versions)
+        return self._versions != before and (
+            any(self._versions[name] != before[name] for name in _SETUP_FILES)
+            or self._head_mark() != self._head_seen
+            or self._read_refs().get(f"refs/heads/{self.branch}") != self.head
+        )
 
     @property
     def head(self) -> str | None:
@@ -266,8 +285,16 @@ class Clone:
             (self._set_setting if redact(url) == url else self.git.set_secret)("remote.origin.url", url)
             self.origin = url
 
+    def set_upstream(self) -> None:
+        """Tells a plain `git pull` where the branch comes from, unless the settings say so already."""
+        for name, value in (("remote", "origin"), ("merge", f"refs/heads/{self.branch}")):
+            if (key := f"branch.{self.branch}.{name}") not in self._settings:
+                self._set_setting(key, value)
+
     def _set_setting(self, key: str, value: str) -> None:
         self.git.run("config", "--local", "--replace-all", key, value, locks=[self.git_dir / "config.lock"])
+        self._settings[key] = value
+        self._versions |= self._versions_of(["config"])
 
     def index_version(self) -> str | None:
         """Differs after any change to git's index. Its closing checksum tells where times are too coarse."""

@@ -28,6 +28,7 @@ from dsh_memsync.failures import (
     NotGitError,
     NotTrustedError,
     OldGitError,
+    OtherGitError,
     UnreadableInsideError,
 )
 from dsh_memsync.progress import Reporter
@@ -92,6 +93,9 @@ DAMAGE = re.compile(
 )
 """How git speaks of a damaged repository."""
 DISK = re.compile("No space left on device|Out of diskspace|Disk quota exceeded|Read-only file system")
+_OTHER_GIT = re.compile(
+    r"cannot lock ref '.*': (is at \w+ but expected|reference already exists)|\.lock': File exists"
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CREATION_FLAGS = 0
 if sys.platform == "win32":
@@ -222,6 +226,8 @@ class Git:
         if found or is_full(self._config.dir):
             clear_litter(self._config.dir / ".git")
             return DiskError(self._config.dir, found[0] if found else None)
+        if line := next(filter(_OTHER_GIT.search, result.lines), None):
+            return OtherGitError(self._config.dir, line.removeprefix("fatal: "))
         if place := first_unreadable(self._config.dir / ".git", deep=True):
             return UnreadableInsideError(place)
         return GitFailedError(name, self._config.dir, result.said, is_damage=bool(DAMAGE.search(result.said)))

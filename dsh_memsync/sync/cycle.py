@@ -32,7 +32,7 @@ from dsh_memsync.errors import (
     explain,
     name_some,
 )
-from dsh_memsync.failures import LostRacesError, RefusedPushError
+from dsh_memsync.failures import HeadMovedError, LostRacesError, OtherGitError, RefusedPushError
 from dsh_memsync.formats.dates import format_date, local_now
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo.clone import Clone
@@ -116,6 +116,7 @@ class Outcome:
     waiting: Mapping[str, float] = field(default_factory=dict)
     """Drops that are still being typed, and the seconds until each is due."""
     held: Mapping[str, str] = field(default_factory=dict)
+    clone: Clone | None = None
     remote: Remote | None = None
     error: MemsyncError | None = None
     failed_at_remote: bool = False
@@ -190,16 +191,20 @@ def _run_locked(
 def _run_with_git(
     lock: SyncLocked, swapper: Swapper, request: Request, reporter: Reporter, outcome: Outcome
 ) -> None:
-    """Starts again after each piece of damage that it mends."""
+    """Starts again after each piece of damage that it mends, and when another git gets in its way."""
     folder = lock.folder
     clear_own_locks(lock)
     waiting = WaitingReporter(folder, reporter)
     for mends_left in reversed(range(_MOST_MENDS + 1)):
         try:
-            clone = prepare(lock, waiting)
+            clone = outcome.clone = prepare(lock, waiting)
             with clone.history.kept_open():
                 _GitCycle(lock, clone, waiting, swapper, request, outcome).run()
             return
+        except (HeadMovedError, OtherGitError):
+            if not mends_left:
+                raise
+            outcome.failed_at_remote = False
         except DamagedRecordError as error:
             if not mends_left:
                 raise
@@ -280,6 +285,8 @@ class _GitCycle:
                 self._exchange(remote)
         if self._may_push and outcome.reached_remote:
             self._require_private(remote)
+        if clone.fetched:
+            clone.set_upstream()
         outcome.has_work_for_remote |= not self._may_push and self._has_work_for_remote()
 
     def _exchange(self, remote: Remote) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 from dsh_memsync.errors import GitError, OfflineError, StoppedError
 from dsh_memsync.failures import CredentialsError
+from dsh_memsync.repo.plain_files import read_settings
 from tests.fleet import git
 from tests.server import TOKEN
 
@@ -233,3 +234,23 @@ def test_a_local_remote_whose_branch_is_no_plain_file_is_asked_through_git(fleet
         fleet.git("pack-refs", "--all")
         desktop.sync()
         assert desktop.read("notes/x.md").endswith(line)
+
+
+@pytest.mark.parametrize("branch", ["main", "trunk"])
+def test_plain_git_pull_works_after_the_first_sync(fleet, pair, branch):
+    laptop, _ = pair
+    fleet.git("branch", "-m", "main", branch)
+    phone = fleet.device("phone")
+    laptop.write("notes/a.md", "a\n")
+    laptop.sync()
+    phone.git("pull")
+    assert phone.read("notes/a.md") == "a\n"
+    assert laptop.git("rev-parse", "--abbrev-ref", "@{upstream}") == f"origin/{branch}"
+    assert read_settings(phone.dir / ".git")
+
+
+def test_an_upstream_that_a_person_chose_stays(pair):
+    laptop, _ = pair
+    laptop.git("config", "branch.main.remote", "mirror")
+    laptop.sync()
+    assert laptop.git("config", "branch.main.remote") == "mirror"
