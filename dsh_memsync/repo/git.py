@@ -28,6 +28,7 @@ from dsh_memsync.failures import (
     NotGitError,
     NotTrustedError,
     OldGitError,
+    OtherGitError,
     UnreadableInsideError,
 )
 from dsh_memsync.progress import Reporter
@@ -92,6 +93,9 @@ DAMAGE = re.compile(
 )
 """How git speaks of a damaged repository."""
 DISK = re.compile("No space left on device|Out of diskspace|Disk quota exceeded|Read-only file system")
+_OTHER_GIT = re.compile(
+    r"cannot lock ref '.*': (is at \w+ but expected|reference already exists)|\.lock': File exists"
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CREATION_FLAGS = 0
 if sys.platform == "win32":
@@ -222,6 +226,8 @@ class Git:
         if found or is_full(self._config.dir):
             clear_litter(self._config.dir / ".git")
             return DiskError(self._config.dir, found[0] if found else None)
+        if line := next(filter(_OTHER_GIT.search, result.lines), None):
+            return OtherGitError(self._config.dir, line.removeprefix("fatal: "))
         if place := first_unreadable(self._config.dir / ".git", deep=True):
             return UnreadableInsideError(place)
         return GitFailedError(name, self._config.dir, result.said, is_damage=bool(DAMAGE.search(result.said)))
@@ -278,10 +284,16 @@ class Git:
         self, *arguments: str, settings: Sequence[str], locks: Sequence[Path], environment: Mapping[str, str]
     ) -> Result:
         """A call to the remote. Its timeout counts from the last sign of progress."""
-        limit = self._config.git_timeout_seconds
+        limit, shown, start = self._config.git_timeout_seconds, "", 0.0
+
+        def show_progress() -> None:
+            nonlocal shown, start
+            if (line := err.last_progress()) != shown:
+                shown, start = line, start or time.monotonic()
+                self._reporter.transferring(line, time.monotonic() - start)
+
         with self._process(arguments, settings, locks, None, environment) as process:
             out, err = _Reader(process.stdout), _Reader(process.stderr)
-            shown = ""
             # ssh and credential caches can outlive git and keep its pipes open, so git's exit ends the wait.
             while process.poll() is None:
                 if out.is_alive():
@@ -290,14 +302,12 @@ class Git:
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(_TICK)
                 self._reporter.waiting()
-                if (line := err.last_progress()) != shown:
-                    self._reporter.progress(shown := line)
+                show_progress()
                 if process.poll() is None and time.monotonic() - max(out.heard, err.heard) > limit:
                     raise NoAnswerError(limit)
             out.join(5)
             err.join(_TICK)
-            if (line := err.last_progress()) != shown:
-                self._reporter.progress(line)
+            show_progress()
         return Result(process.returncode, bytes(out.data), bytes(err.data))
 
     @contextlib.contextmanager
