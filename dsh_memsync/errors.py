@@ -73,6 +73,10 @@ class DiskError(MemsyncError):
         self.place, self.problem = place, problem
 
 
+class MeaningError(MemsyncError):
+    """Search by meaning lacks its libraries, its model or its vectors."""
+
+
 class ServiceError(MemsyncError):
     pass
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 _PROJECT = Path(__file__).parent.parent
 # Few commands need these, and their libraries would make every fork slower.
-_LOADED_LATE = ("dsh_memsync.web", "dsh_memsync.agent.mcp_server")
+_LOADED_LATE = ("dsh_memsync.web", "dsh_memsync.agent.mcp_server", "dsh_memsync.meaning")
 _idle = []
 
 
