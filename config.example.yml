@@ -93,6 +93,9 @@ remindEvery: 6
 # Remind the agent to pull when the last sync is older than this. 0 is never.
 staleMinutes: 0
 
+search:
+  # An embedding model that runs on this device, to search by meaning too. It needs the meaning extra. Empty: words alone.
+  model:
 capture:
   # Record DSH's turns in inbox/, on this device only.
   enabled: false

@@ -30,12 +30,14 @@ from dsh_memsync.repo.exposure import Answer, Exposure, fresh_exposures
 from dsh_memsync.repo.lock_files import is_stale, outwait_locks
 from dsh_memsync.repo.remote import Remote, repository_at
 from dsh_memsync.repo.setup import has_repository, prepare, require_repository, require_syncable
+from dsh_memsync.service.access import Access
 from dsh_memsync.service.sync import sync_as_configured
 from dsh_memsync.status.report import State, read_status
 from dsh_memsync.status.text import decisions, describe_outcome, headline, note_printed
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.health import record_failure, record_mended
-from dsh_memsync.store.locks import daemon_pid, run_pid, sync_lock, write_lock
+from dsh_memsync.store.locks import daemon_pid, run_pid, sync_lock, vectors_pid, write_lock
+from dsh_memsync.store.meaning import meaning_warning
 from dsh_memsync.store.notices import recent_repairs
 from dsh_memsync.store.presence import require_here
 from dsh_memsync.sync.cycle import tidy
@@ -223,7 +225,8 @@ def _check_sync(config: Config, reporter: Reporter) -> Iterator[Finding]:
     else:
         yield Finding(Level.NOTE, text, sync) if status.state is State.PENDING else Finding(Level.OK, text)
     yield from (Finding(Level.PROBLEM, line, needs_a_person=True) for line in decisions(status))
-    yield from (Finding(Level.NOTE, warning) for warning in status.warnings if warning not in text)
+    told = f"{text} {meaning_warning(Folder(config))}"  # that has a check of its own
+    yield from (Finding(Level.NOTE, warning) for warning in status.warnings if warning not in told)
 
 
 def _why_it_cannot_start(command: Sequence[str]) -> str | None:
@@ -307,6 +310,23 @@ def _check_watching(config: Config, _: Reporter) -> Iterator[Finding]:
         yield Finding(Level.OK, "File events are available.")
 
 
+def _check_meaning(config: Config, reporter: Reporter) -> Iterator[Finding]:
+    def build() -> str:
+        with contextlib.closing(Access(config, reporter, stays=False)) as access:
+            access.meaning.build()
+        return "Built the vectors."
+
+    if not config.search_model:
+        return
+    with contextlib.closing(Access(config, reporter, stays=False)) as access:
+        access.ask(lambda tables: access.meaning.closeness(tables, "memory"))  # it records what it meets
+    if warning := meaning_warning(access.folder):
+        is_building = vectors_pid(access.folder.state)
+        yield Finding(Level.NOTE, warning) if is_building else Finding(Level.PROBLEM, warning, build)
+    else:
+        yield Finding(Level.OK, f"Search also goes by meaning, with the model {config.search_model}.")
+
+
 _CHECKS: dict[str, _Check] = {
     "git": _check_git,
     "folder": _check_folder,
@@ -315,4 +335,5 @@ _CHECKS: dict[str, _Check] = {
     "service": _check_service,
     "dsh": _check_dsh,
     "watching": _check_watching,
+    "meaning": _check_meaning,
 }

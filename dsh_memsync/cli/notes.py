@@ -210,11 +210,15 @@ def stats(as_json: bool) -> None:
 @click.command()
 @json_option
 def reindex(as_json: bool) -> None:
-    """Read every note again: build the search index afresh, and index.json if it is wrong."""
+    """Read every note again: build the search index afresh, and index.json if it is wrong.
+
+    With search.model set, it also builds the vectors that are missing.
+    """
     from dsh_memsync.service.find import rebuild_indexes
 
     with opened() as access:
         notes, was_wrong = rebuild_indexes(access)
+        access.meaning.build()
     if as_json:
         say_json({"notes": notes, "rebuilt": was_wrong})
     else:

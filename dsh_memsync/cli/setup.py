@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dsh_memsync.cli.calling import current_config, current_source, json_option
+from dsh_memsync.cli.calling import current_config, current_source, json_option, opened
 from dsh_memsync.cli.terminal import Progress, say, say_json
 from dsh_memsync.config import Config, load
 from dsh_memsync.errors import DecisionError, MemsyncError, UnfinishedError
@@ -88,7 +88,7 @@ def _summary(config: Config) -> str:
 @click.option("--fix", is_flag=True, help="Put right what needs no decision of yours.")
 @json_option
 def doctor(fix: bool, as_json: bool) -> None:
-    """Check git, the folder, the remote, the service, DSH and file events.
+    """Check git, the folder, the remote, the service, DSH, file events and search.model.
 
     It exits 1 if it finds a problem, and 3 if one needs your decision.
     """
@@ -151,7 +151,10 @@ def get(key: str | None, as_json: bool) -> None:
     help="For exclude: go ahead even if local files would then sync.",
 )
 def set_(key: str, value: str, replaces: bool) -> None:
-    """Set KEY, keeping the file's comments. `null` restores the default; a list is `a, b`."""
+    """Set KEY, keeping the file's comments. `null` restores the default; a list is `a, b`.
+
+    Setting search.model also downloads the model and builds its vectors.
+    """
     _set(key, value, replaces=replaces)
 
 
@@ -167,6 +170,9 @@ def _set(key: str, value: str, *, replaces: bool = False) -> None:
 
     for name, checked in set_value(current_source(), key, value, replaces=replaces).items():
         say(f"{name}: {_shown(checked)}")
+        if name == "search.model":
+            with opened() as access:
+                access.meaning.build()
 
 
 @config_.command()

@@ -20,7 +20,7 @@ from dsh_memsync.config.load import (
     read_text,
     values_in_force,
 )
-from dsh_memsync.config.model import Config, local_path
+from dsh_memsync.config.model import Config, local_path, model_place
 from dsh_memsync.config.remembered import Remembered, settings_lock
 from dsh_memsync.durable import write_file
 from dsh_memsync.errors import ConfigError
@@ -67,7 +67,7 @@ def check_values(source: Source, typed: Mapping[str, Any]) -> dict[str, Any]:
         value = check(name, None if is_null else as_typed(node) if node else text, "")
         if value and (name == "dir" or (name == "remote" and local_path(value) == value)):
             value = str(absolute(value))
-        values[name] = value
+        values[name] = model_place(value) if value and name == "search.model" else value
     if values.get("dir"):
         folder_of(source, values)
     return values

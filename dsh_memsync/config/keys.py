@@ -102,6 +102,7 @@ KEYS: dict[str, Key] = {
     "maxMemoryBytes": _count(None, 1),
     "proxy": _text(None, "a URL such as http://127.0.0.1:7890", r"(?!.*\s)"),
     "tools": _texts(_FAMILIES, f"a list from {', '.join(_FAMILIES)}", enum=_FAMILIES),
+    "search.model": _text(None, "default, a model's name on Hugging Face, or a folder's path"),
     "capture.enabled": _switch(False),
     "capture.maxChars": _count(1500, 1),
     "distill.enabled": _switch(False),

@@ -20,6 +20,7 @@ from dsh_memsync.config.model import (
     ModelChoice,
     Role,
     local_path,
+    model_place,
 )
 from dsh_memsync.config.remembered import Limits, Remembered, reminders, settings_lock
 from dsh_memsync.errors import ConfigError
@@ -225,6 +226,7 @@ def build(source: Source, values: dict[str, Any], limits: Limits, warnings: list
         auto_recall_min_score=values["autoRecallMinScore"],
         recent_limit=values["recentLimit"],
         dedupe_hint=values["dedupeHint"],
+        search_model=values["search.model"] and model_place(values["search.model"], source.file.parent),
         capture=Capture(values["capture.enabled"], values["capture.maxChars"]),
         distill=Distill(
             enabled=values["distill.enabled"],

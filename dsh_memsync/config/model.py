@@ -2,10 +2,11 @@
 
 import enum
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memsync.source import Source
+from dsh_memsync.source import Source, absolute
 
 
 class Role(enum.StrEnum):
@@ -21,6 +22,13 @@ def local_path(remote: str) -> str | None:
         return unquote(remote.removeprefix("file://"))
     host, colon, _ = remote.partition(":")
     return remote if not colon or "/" in host or os.path.splitdrive(remote)[0] else None
+
+
+def model_place(model: str, start: Path | None = None) -> str:
+    """`search.model` with a folder's path made absolute. A hub name stays, if no folder has it."""
+    path = absolute(model, start)
+    is_name = re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model, re.ASCII) and not os.path.isdir(path)
+    return model if is_name or model == "default" else str(path)
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,8 @@ class Config:
     auto_recall_min_score: float
     recent_limit: int
     dedupe_hint: bool
+    search_model: str | None
+    """`default`, a name on the hub, or an absolute path."""
     capture: Capture
     distill: Distill
     compact: Compact

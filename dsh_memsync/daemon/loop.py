@@ -8,6 +8,7 @@ import time
 from dsh_memsync.config import Source
 from dsh_memsync.config.load import LiveConfig
 from dsh_memsync.daemon.control import Control, Notifier, OutOfTime, on_stop_signals
+from dsh_memsync.daemon.embedding import Embedding
 from dsh_memsync.daemon.jobs import JobRunner
 from dsh_memsync.daemon.log import log_path, logging_to, report_first_cycle
 from dsh_memsync.daemon.schedule import RESCAN_SECONDS, CycleDue, Schedule
@@ -78,6 +79,7 @@ class Loop:
         self._schedule = Schedule(live.current, time.monotonic())
         self._watcher = Watcher(control.hints.put)
         self._status_writer = StatusWriter()
+        self._embedding = Embedding()
         self._rewatch_at = 0.0
         self._remote: Remote | None = None
         self._error: str | None = None
@@ -92,8 +94,10 @@ class Loop:
         self._control.notifier.ready()
         with contextlib.suppress(OutOfTime), contextlib.ExitStack() as cleanup:
             cleanup.callback(self._watcher.stop)
+            cleanup.callback(self._embedding.stop)
             while not (self._control.stopping or self._control.must_give_way()) and self._follows_config():
                 self._work()
+                self._embedding.look(self._folder, time.monotonic())
                 self._wait()
         if self._control.stopping:
             self._finish()

@@ -180,6 +180,16 @@ class Found:
             )
         return " ".join(names), " ".join(tags), " ".join(terms(self._body))
 
+    @property
+    def body(self) -> str:
+        return self._body
+
+    @property
+    def text_key(self) -> int:
+        """The same for two entries with the same title and text, whatever their dates and paths."""
+        digest = hashlib.sha256(f"{self.entry.title}\0{self._body}".encode(errors="replace")).digest()
+        return int.from_bytes(digest[:8], signed=True)
+
 
 @dataclass(frozen=True)
 class Reading:

@@ -16,7 +16,7 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.spelling import fold, fold_for_search
 
 # Raise the number when the tables, the terms or the reading of a file change.
-FILE_NAME = "search-3.sqlite"
+FILE_NAME = "search-4.sqlite"
 # A file's `history`: git is yet to be asked for its date; or a commit of it would date it or bring it in.
 _TO_ASK, _FOLLOWED = 1, 2
 
@@ -32,7 +32,7 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS entries (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
-        project TEXT, digest BLOB, is_chinese INTEGER, length INTEGER,
+        project TEXT, digest BLOB, text_key INTEGER, is_chinese INTEGER, length INTEGER,
         folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT, folded_successor TEXT);
     CREATE INDEX IF NOT EXISTS languages ON entries (is_chinese, length);
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
@@ -205,7 +205,8 @@ class Tables:
         length = sum(map(len, found.texts))
         # A CJK character takes three bytes, and is in two terms.
         is_chinese = sum(len(text.encode()) for text in found.texts) > 1.5 * length
-        self._rows["entries"].append((number, *row.values(), found.digest, is_chinese, length, *folded))
+        derived = (found.digest, found.text_key, is_chinese, length, *folded)
+        self._rows["entries"].append((number, *row.values(), *derived))
         self._rows["tags"] += [(number, _tag_key(tag)) for tag in entry.tags]
         if found.texts:
             self._rows["texts"].append((number, *found.texts))
@@ -352,6 +353,17 @@ class Tables:
         """Its notes, topics and drops, the last changed first."""
         condition = "folded_project != '' AND folded_project = :name AND kind != :kind ORDER BY updated DESC"
         return self._entries(condition, name=fold_for_search(name), kind=Kind.ARCHIVED)
+
+    def text_keys(self) -> dict[int, int]:
+        """By the number of each searchable entry, its `Found.text_key`."""
+        return dict(self._sql("SELECT number, text_key FROM entries WHERE +kind != ?", (Kind.ARCHIVED,)))
+
+    def paths_of_texts(self, keys: Collection[int]) -> dict[int, str]:
+        """For each of these text keys, a file that has the text."""
+        query = (
+            f"SELECT text_key, path FROM entries WHERE kind != ? AND text_key IN ({','.join(map(str, keys))})"
+        )
+        return {key: os.fsdecode(path) for key, path in self._sql(query, (Kind.ARCHIVED,))}
 
     def at(self, path: str) -> list[Entry]:
         return self._entries("path = :path", path=os.fsencode(path))

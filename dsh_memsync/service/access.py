@@ -17,6 +17,7 @@ from dsh_memsync.search.dictionary import Dictionary
 from dsh_memsync.search.index import Index
 from dsh_memsync.search.rank import Asker
 from dsh_memsync.search.tables import Tables
+from dsh_memsync.service.meaning import Meaning
 from dsh_memsync.service.seen import Seen
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.sync.local_text import LocalText
@@ -40,6 +41,7 @@ class Access:
         self._lock = threading.Lock()
         self.index = Index(self.folder, reporter.progress, follows=stays)
         self.dictionary = Dictionary(reporter.progress)
+        self.meaning = Meaning(self.folder, self.index, reporter)
 
     @property
     def folder(self) -> Folder:
@@ -77,7 +79,9 @@ class Access:
             if config.dir != before.dir:
                 self.close()
                 self.index = Index(self.folder, self.reporter.progress, follows=self._stays)
+                self.meaning = Meaning(self.folder, self.index, self.reporter)
             self.index.use(self.folder)
+            self.meaning.use(self.folder)
 
     def close(self) -> None:
         self.index.close()

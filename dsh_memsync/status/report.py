@@ -26,6 +26,7 @@ from dsh_memsync.store.index import drops_in, findings_and_problems
 from dsh_memsync.store.layout import Local, Scope, is_never, scope_of
 from dsh_memsync.store.ledger import job_troubles
 from dsh_memsync.store.locks import daemon_pid, waiting_since, write_lock
+from dsh_memsync.store.meaning import meaning_warning
 from dsh_memsync.store.notices import read_notices, recent_repairs
 from dsh_memsync.store.presence import make_state, require_here
 from dsh_memsync.store.writes import pending_writes
@@ -243,6 +244,7 @@ def _inspect(status: Status, folder: Folder, summary: RepositorySummary | None) 
             f"This device has been waiting for the remote since {start}. Edits are still committed."
         )
     status.warnings += job_troubles(folder).values()
+    status.warnings += filter(None, [meaning_warning(folder)])
     if is_full(folder.root):
         status.failure = str(DiskError(folder.root))
     with write_lock(folder):

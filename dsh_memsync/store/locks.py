@@ -144,6 +144,13 @@ def model_lock(state: Path, waiting: Callable[[], None]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def vectors_lock(folder: Folder, waiting: Callable[[], None]) -> Iterator[None]:
+    """Covers one download of the embedding model and build of its vectors. No search waits for it."""
+    with _hold_in(folder, "vectors", waiting), signed(folder.state, "vectors"):
+        yield
+
+
+@contextlib.contextmanager
 def daemon_lock(state: Path, waiting: Callable[[], None]) -> Iterator[None]:
     """Held by the one process that runs the watch loop: `run`, or else a bridge or a server."""
     with hold(state, "daemon", waiting), signed(state, "daemon"):
@@ -175,6 +182,10 @@ def model_pid(state: Path) -> int | None:
 
 def job_pid(state: Path) -> int | None:
     return holder(state, "job")
+
+
+def vectors_pid(state: Path) -> int | None:
+    return holder(state, "vectors")
 
 
 def lost_lock(state: Path, name: Literal["daemon", "model"]) -> bool:

@@ -79,6 +79,7 @@ class Record(enum.Enum):
     NOTICES = Place.STATE, "notices.json", Worth.CACHE
     REPAIRS = Place.STATE, "repairs.json", Worth.HINT
     FIRST_CYCLE = Place.STATE, "first-cycle.json", Worth.HINT
+    MEANING = Place.STATE, "meaning.json", Worth.CACHE
     STATUS = Place.CONFIG, "status-*.json", Worth.CACHE
 
     # The agent, the jobs and the copies
@@ -113,6 +114,7 @@ class Record(enum.Enum):
     FOLDER_CATALOG = Place.STATE, "folder-*.sqlite", Worth.CACHE
     FILED_CATALOG = Place.STATE, "filed-*.sqlite", Worth.CACHE
     COMMITTED_CATALOG = Place.STATE, "committed-*.sqlite", Worth.CACHE
+    VECTORS = Place.STATE, "vectors-*.sqlite", Worth.CACHE
 
     def __init__(self, place: Place, pattern: str, worth: Worth) -> None:
         self.place, self.pattern, self.worth = place, pattern, worth

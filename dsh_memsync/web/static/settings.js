@@ -11,7 +11,7 @@ const GROUPS = {
   compact: /^compact\./,
   model: /^model\./,
   keeping: /^(backup|trash)\./,
-  agent: /^(core|autoRecall|remind|stale|recent|dedupe|tools|soul|memory|max\w+Bytes)/,
+  agent: /^(core|search\.|autoRecall|remind|stale|recent|dedupe|tools|soul|memory|max\w+Bytes)/,
   device: /^(backend|dir|remote|branch|role|readOnly|device)$/,
   guards: /^(secretScan|maxFileMB|include|exclude|trackIndex)$/,
   sync: /./,
