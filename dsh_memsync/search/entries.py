@@ -156,7 +156,7 @@ class Found:
         self.is_dated = is_dated
         self.successor = successor
         """The id of the note that superseded it."""
-        self._body = body
+        self.body = body
         self.digest = hashlib.sha256(f"{[*vars(entry).values()]}{aliases}{successor}{body}".encode()).digest()
 
     @functools.cached_property
@@ -178,16 +178,12 @@ class Found:
                 " ".join(folders[entry.path.startswith(_OTHER_IDS) + (entry.kind is Kind.ARCHIVED) :])
                 + f" {entry.project}"
             )
-        return " ".join(names), " ".join(tags), " ".join(terms(self._body))
-
-    @property
-    def body(self) -> str:
-        return self._body
+        return " ".join(names), " ".join(tags), " ".join(terms(self.body))
 
     @property
     def text_key(self) -> int:
         """The same for two entries with the same title and text, whatever their dates and paths."""
-        digest = hashlib.sha256(f"{self.entry.title}\0{self._body}".encode(errors="replace")).digest()
+        digest = hashlib.sha256(f"{self.entry.title}\0{self.body}".encode(errors="replace")).digest()
         return int.from_bytes(digest[:8], signed=True)
 
 
