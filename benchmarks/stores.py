@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memsync.config import Source, load
+from dsh_memsync.config.edit import set_values
 from dsh_memsync.progress import Reporter
 from dsh_memsync.service.access import Access
 
@@ -33,7 +34,14 @@ def write_notes(home: Path, notes: list[dict]) -> None:
 
 
 def opened(home: Path, model: str | None) -> Access:
-    return Access(load(Source.locate(home)), Reporter(), stays=True)
+    """With a `model`, its vectors are built first."""
+    source = Source.locate(home)
+    if model:
+        set_values(source, {"search.model": model})
+    access = Access(load(source), Reporter(), stays=True)
+    if model:
+        access.meaning.build()
+    return access
 
 
 def stores(data: Path, scratch: Path) -> Iterator[Store]:

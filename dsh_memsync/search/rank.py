@@ -1,7 +1,9 @@
 """Ranks entries for a question: by its words in either language, its period, and the asker's project."""
 
+import heapq
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -22,6 +24,7 @@ from dsh_memsync.spelling import fold_for_search, unaccented
 _ENOUGH_MATCHES = 600
 _CANDIDATES, _TRANSLATED_CANDIDATES = 20, 10
 _PASSAGE_SHARE = 0.5
+_MEANING, _LEAST_LIFT = 2.0, 0.08
 # The first hits that score this share of the best have their later notes looked for.
 _LEADING, _MOST_LEADING = 0.85, 2
 _OWN_PROJECT, _SUPERSEDED = 1.3, 0.9
@@ -35,6 +38,8 @@ class Asker:
     dictionary: Dictionary
     now: datetime
     project: str = ""
+    closeness: Callable[[Tables, str], Mapping[int, float] | None] = lambda _tables, _text: None
+    """The cosine of each entry to a text, where there is an embedding model."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class Ranked:
     match: Match
     """Its own, or that of a note which it superseded."""
     is_in_period: bool
+    lift: float = 0
+    """How much closer in meaning it is than the usual entry, as a share of how much closer it could be."""
     is_own_project: bool = False
 
 
@@ -60,6 +67,7 @@ class Question:
         self.projects = projects_meant(tables, asker, text) if projects is None else projects
         self.period, time, rest = period_in(text, asker.now)
         self.words = words_of(tables, asker.dictionary, rest, time)
+        self._lifts = _lifts(asker.closeness(tables, text) or {})
 
     def is_foreign(self, entry: Entry) -> bool:
         """Whether it belongs to another project than the one that is being worked in."""
@@ -87,7 +95,9 @@ class Question:
             match = matcher.match(fields, languages[is_chinese][1])
             together = sum(form.weight for form in match.passage.values())
             score = (1 - _PASSAGE_SHARE) * match.score + _PASSAGE_SHARE * together
-            yield Ranked(number, entry, score / (reach[is_chinese] or 1), match, number in in_period)
+            lift = self._lifts.get(number, 0)
+            score = score / (reach[is_chinese] or 1) + _MEANING * lift
+            yield Ranked(number, entry, score, match, number in in_period, lift)
 
     def _live(self, one: Ranked, only: Filter) -> Iterator[Ranked]:
         """A superseded note's words lead to its successor."""
@@ -109,6 +119,10 @@ class Question:
     def _candidates(self, limit: int, only: Filter) -> set[int]:
         """Each language has its own, as have the project and the period, so that none is crowded out."""
         tables, parts, numbers = self._tables, [only], set[int]()
+        if close := [number for number, lift in self._lifts.items() if lift >= _LEAST_LIFT]:
+            numbers.update(
+                heapq.nlargest(max(limit, _CANDIDATES), tables.passing(close, only), self._lifts.__getitem__)
+            )
         if self.projects and tables.projects():
             parts.append(replace(only, projects=tuple(self.projects), general=False))
         if self.period:
@@ -120,6 +134,14 @@ class Question:
             most = max(limit, _CANDIDATES if is_own else _TRANSLATED_CANDIDATES)
             numbers.update(tables.best(forms, most, part))
         return numbers
+
+
+def _lifts(cosines: Mapping[int, float]) -> dict[int, float]:
+    """Models differ in the cosine of unrelated texts, so that of the usual entry counts as none."""
+    usual = statistics.median_low(cosines.values()) if cosines else 1
+    return {
+        number: (cosine - usual) / (1 - usual) for number, cosine in cosines.items() if cosine > usual < 1
+    }
 
 
 def _rarest_forms(words: Sequence[Word], *, is_chinese: bool, takes_all: bool) -> Iterator[str]:

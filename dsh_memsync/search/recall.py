@@ -40,6 +40,7 @@ _IF_LONG, _IF_ONE_WORD, _IF_ONLY_EVERYDAY = 0.8, 0.4, 0.3
 _NAMED, _ABSENT, _FRAGMENT, _SYNONYM, _NARROW, _BROAD = 0.4, 0.7, 0.2, 0.3, 1.3, 0.8
 _PERIOD_ALONE, _NAMED_IN_PROJECT = 5, 8
 _TELLING = 0.6
+_MEANING, _USUAL_LIFT = 20, 0.2
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def strength(words: Sequence[Word], one: Ranked, tone: Tone) -> float:
     found = _SCALE * (evidence + _NAMED * named) * min(evidence / whole**0.9, 1) ** 1.5
     found *= _IF_ONLY_EVERYDAY ** (not telling) * _IF_LONG**match.is_long
     found *= _IF_ONE_WORD ** (telling < 2 and not named and evidence < 0.9 * whole)
-    found *= tone.factor * _IF_OWN_PROJECT**one.is_own_project
+    found = found * _IF_OWN_PROJECT**one.is_own_project + _MEANING * max(one.lift - _USUAL_LIFT, 0)
+    found *= tone.factor
     if one.is_own_project:
         found = max(found, _NAMED_IN_PROJECT * _share_in_title(words, one) ** 2 * tone.factor)
     if one.is_in_period and tone.is_past and tone.asks:

@@ -37,7 +37,8 @@ def notes_like(access: Access, title: str, note: header.Document) -> dict[Entry,
     def ask(tables: Tables) -> dict[Entry, str]:
         called = (entry for entry in tables.called(title) if entry.kind is Kind.NOTE)
         same = {e: "same title" for e in called if fold_for_search(e.title) == fold_for_search(title)}
-        return same | {e: f"{share:.0%}" for e, share in similar_notes(tables, title, note.body, read_body)}
+        similar = {e: f"{share:.0%}" for e, share in similar_notes(tables, title, note.body, read_body)}
+        return {e: similar[e] for e in similar if e in same} | same | similar
 
     if access.config.dedupe_hint:
         with contextlib.suppress(MemsyncError, OSError):  # a broken cache must not cost the note
