@@ -1,8 +1,9 @@
 """How well search and automatic recall find the right note, beside dsh-memory-github's scoring rule.
 
-Run: python benchmarks/retrieval.py DATA, where each folder in DATA is a set (see docs/search.md).
+Run: python benchmarks/retrieval.py DATA [--model NAME_OR_FOLDER]. Each folder in DATA is a set.
 """
 
+import argparse
 import heapq
 import re
 import statistics
@@ -13,13 +14,10 @@ from contextlib import closing
 from pathlib import Path
 
 import yaml
-from stores import Store, stores
+from stores import Store, opened, stores
 
 from dsh_memsync.agent.prompt import recalled
 from dsh_memsync.agent.tools import call_tool
-from dsh_memsync.config import Source, load
-from dsh_memsync.progress import Reporter
-from dsh_memsync.service.access import Access
 
 QUIET = yaml.safe_load(Path(__file__).with_name("quiet_prompts.yml").read_text(encoding="utf-8"))
 PLUGIN_MIN_SCORE = 4
@@ -40,17 +38,18 @@ class Plugin:
         return [name for name in heapq.nlargest(5, scores, key=scores.get) if scores[name] >= least]
 
 
-def measure(store: Store, results: dict[str, list]) -> None:
+def measure(store: Store, results: dict[str, list], model: str | None) -> None:
     """Adds our result and the plugin's for each query."""
     plugin = Plugin(store.notes)
-    with closing(Access(load(Source.locate(store.home)), Reporter(), stays=True)) as access:
+    with closing(opened(store.home, model)) as access:
         for number, query in enumerate(store.queries):
             if number % 500 == 0:
                 print(f"{store.home.name}: query {number} of {len(store.queries)}", file=sys.stderr)
             text, relevant = query["text"], set(query["relevant"])
             hits = call_tool(access, "memory_search", {"query": text, "limit": 5}).data
             found = {hit["id"] for hit in hits}, {*plugin.best(text, 1)}
-            results["search, recall@5"].append([len(relevant & ids) / len(relevant) for ids in found])
+            name = ", ".join(filter(None, ("search, recall@5", query.get("kind"))))
+            results[name].append([len(relevant & ids) / len(relevant) for ids in found])
             shown = {hit.entry.id for hit in recalled(access, text)}, {*plugin.best(text, PLUGIN_MIN_SCORE)}
             results["automatic recall shows a right note"].append([bool(relevant & ids) for ids in shown])
         for kind, languages in QUIET.items():
@@ -61,7 +60,12 @@ def measure(store: Store, results: dict[str, list]) -> None:
                     results[f"fires on {kind}, {language} only"].append(fired)
 
 
-def main(data: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", help="as search.model")
+    options = parser.parse_args()
+    data = options.data
     sets = sorted(file.parent for file in data.glob("*/queries.jsonl"))
     if not sets:
         sys.exit(f"No folder in {data} holds a queries.jsonl.")
@@ -69,7 +73,7 @@ def main(data: Path) -> None:
         results: dict[str, list] = defaultdict(list)
         with tempfile.TemporaryDirectory() as scratch:
             for store in stores(folder, Path(scratch)):
-                measure(store, results)
+                measure(store, results, options.model)
         print(f"{folder.name:44} {'ours':>6} {'plugin':>6} {'n':>6}")
         for name, pairs in results.items():
             ours, theirs = (statistics.fmean(column) for column in zip(*pairs, strict=True))
@@ -77,4 +81,4 @@ def main(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main()
