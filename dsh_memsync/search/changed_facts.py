@@ -1,6 +1,6 @@
 """Finds the later note on the same subject, so that a fact is not shown without its change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from dsh_memsync.formats.words import is_cjk
 from dsh_memsync.search import language
@@ -10,7 +10,7 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.spelling import fold_for_search
 
-_MOST_TERMS, _MOST_RARE, _CANDIDATES = 24, 12, 5
+_START, _MOST_TERMS, _MOST_LEADS, _CANDIDATES = 1000, 24, 8, 4
 _RARE_SHARE, _LEAST_RARE, _RARE_BELOW = 0.08, 4, 20
 _ENOUGH_WITH_CHANGE, _ENOUGH = 0.4, 1.0
 _WORDS_OF_CHANGE = """now switched changed moved replaced instead longer anymore new dropped retired upgraded
@@ -30,34 +30,29 @@ def with_later_first(tables: Tables, found: Mapping[int, Entry], leading: int, o
 
 
 def _later(tables: Tables, number: int, only: Filter) -> dict[int, Entry]:
-    """The latest first. Two notes share a subject by their rare words, one of which is in a title."""
+    """The latest first. A note has the same subject if it has one of the first rare words, and more."""
     [(_, old, fields, is_chinese)] = tables.with_terms([number])
     if old.kind not in (Kind.NOTE, Kind.DROP, Kind.LINE):
         return {}
     total = tables.sizes_by_language()[is_chinese][0]
-    title, terms = set(fields[0].split()), _telling(f"{fields[0]} {fields[2][:1000]}")[:_MOST_TERMS]
     most = min(max(total * _RARE_SHARE, _LEAST_RARE), _RARE_BELOW)
-    counts = tables.frequencies(terms, most=_RARE_BELOW + 1)
-    weights = {
-        t: rarity(counts[t], total) * (0.5 if is_cjk(t) else 1) for t in terms if 1 < counts[t] <= most
-    }
-    later = only.during(old.updated, "")
+
+    def rare(terms: Iterable[str]) -> dict[str, float]:
+        counts = tables.frequencies(terms).items()
+        return {term: rarity(n, total) / (1 + is_cjk(term)) for term, n in counts if 1 < n <= most}
+
+    terms = _telling(f"{fields[0]} {fields[2][:_START]}")[:_MOST_TERMS]
+    candidates = tables.best(rare(terms[:_MOST_LEADS]), _CANDIDATES, only.during(old.updated, ""))
     found = {}
-    for other, new, theirs, _ in tables.with_terms(tables.best([*weights][:_MOST_RARE], _CANDIDATES, later)):
-        text, titles = f" {theirs[0]} {theirs[2][:1000]} ", title | {*theirs[0].split()}
-        shared = weights.keys() & text.split()
-        share = sum(weights[t] * (1 + (t in titles)) for t in shared) / (len(terms) + 4) ** 0.5
-        enough = _ENOUGH_WITH_CHANGE if any(cue in text for cue in _CHANGES) else _ENOUGH
-        is_alike = new.kind is not Kind.ARCHIVED and fold_for_search(new.project) == fold_for_search(
-            old.project
-        )
-        if (
-            is_alike
-            and new.updated > old.updated
-            and share >= enough
-            and (len(shared) > 1 or shared & titles)
-        ):
-            found[other] = new
+    for other, new, theirs, _ in tables.with_terms(set(candidates) - {number}):
+        is_alike = fold_for_search(new.project) == fold_for_search(old.project)
+        if is_alike and new.kind is not Kind.ARCHIVED and new.updated > old.updated:
+            text, titles = f" {theirs[0]} {theirs[2][:_START]} ", {*fields[0].split(), *theirs[0].split()}
+            shared = rare(set(terms).intersection(text.split()))
+            share = sum(shared[term] * (1 + (term in titles)) for term in shared) / (len(terms) + 4) ** 0.5
+            enough = _ENOUGH_WITH_CHANGE if any(cue in text for cue in _CHANGES) else _ENOUGH
+            if share >= enough and (len(shared) > 1 or shared.keys() & titles):
+                found[other] = new
     return dict(sorted(found.items(), key=lambda item: item[1].updated, reverse=True)[:2])
 
 

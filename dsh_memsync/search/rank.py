@@ -21,8 +21,8 @@ from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.spelling import fold_for_search, unaccented
 
 # The index picks candidates by the rarest words, up to this many matches. All words then rank those.
-_ENOUGH_MATCHES = 600
-_CANDIDATES, _TRANSLATED_CANDIDATES = 20, 10
+_ENOUGH_MATCHES = 400
+_CANDIDATES, _TRANSLATED_CANDIDATES = 16, 8
 _PASSAGE_SHARE = 0.5
 _MEANING, _LEAST_LIFT = 2.0, 0.08
 # The first hits that score this share of the best have their later notes looked for.
@@ -149,9 +149,13 @@ def _rarest_forms(words: Sequence[Word], *, is_chinese: bool, takes_all: bool) -
     held = "".join(w.text for w in words if len(w.text) > 1 and any(form.worth == 1 for form in w.forms))
     usable = (word for word in words if not (word.is_fragment and len(word.text) == 1 and word.text in held))
     forms = [form for word in usable for form in word.forms if is_cjk(form.text) == is_chinese]
-    matches = 0
+    matches, is_alone = 0, not any(form.worth == 1 for word in words for form in word.forms)
     for form in sorted(forms, key=lambda form: -form.weight):
-        if takes_all or not matches or matches + form.frequency <= _ENOUGH_MATCHES:
+        if (
+            takes_all
+            or (not matches and (form.worth == 1 or is_alone))
+            or matches + form.frequency <= _ENOUGH_MATCHES
+        ):
             matches += form.frequency
             yield form.text
 

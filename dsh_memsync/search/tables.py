@@ -58,7 +58,7 @@ _MOST_ROWS_WAITING, _MOST_CHARACTERS_WAITING = 1000, 2_000_000
 _FOR_FEW_ROWS = {"automerge": 4, "hashsize": 2**20}
 _FOR_MANY_ROWS = {"automerge": 12, "hashsize": 2**23}
 _MANY_ROWS = 100
-_MOST_COUNTED, _MOST_REMEMBERED = 1200, 10_000
+_MOST_COUNTED, _MOST_REMEMBERED = 150, 10_000
 _INSERTS = {
     "files": "REPLACE INTO files",
     "entries": "INSERT INTO entries",
@@ -118,7 +118,7 @@ class Tables:
         self._sql = self._database.execute
         self._rows: dict[str, list[tuple[object, ...]]] = {into: [] for into in _INSERTS}
         self._waiting = self._last_number = 0
-        self._frequencies: dict[tuple[str, int], int] = {}
+        self._frequencies: dict[str, int] = {}
         self._counted: tuple[object, dict[bool, tuple[int, float]], list[str]] = None, {}, []
         try:
             self._database.executescript(_TABLES)
@@ -274,19 +274,22 @@ class Tables:
             self._counted = state, sizes, [name for (name,) in names]
         return self._counted[1:]
 
-    def frequencies(self, forms: Iterable[str], most: int = _MOST_COUNTED) -> dict[str, int]:
-        """How many entries hold each form. The count stops at `most`."""
-        query = """SELECT (SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH value LIMIT ?))
-            FROM json_each(?) ORDER BY key"""
+    def frequencies(self, forms: Iterable[str]) -> dict[str, int]:
+        """How many entries hold each form. Many are estimated, from how densely the first ones come."""
+        query = f"""SELECT (SELECT CASE WHEN count(*) < {_MOST_COUNTED} THEN count(*)
+                ELSE count(*) * (?1 - min(number) + 1) / (max(number) - min(number) + 1) END
+                FROM (SELECT rowid AS number FROM texts WHERE texts MATCH value LIMIT {_MOST_COUNTED}))
+            FROM json_each(?2) ORDER BY key"""
         self._counts()
-        known = {form: self._frequencies.get((form, most)) for form in forms}
-        if wanted := [form for form in known if known[form] is None]:
-            rows = self._sql(query, (most, json.dumps(list(map(_match, wanted)), ensure_ascii=False)))
-            if len(self._frequencies) > _MOST_REMEMBERED:
-                self._frequencies.clear()
-            for form, (count,) in zip(wanted, rows, strict=True):
-                known[form] = self._frequencies[form, most] = count
-        return {form: count or 0 for form, count in known.items()}
+        if len(self._frequencies) > _MOST_REMEMBERED:
+            self._frequencies.clear()
+        forms = list(forms)
+        if wanted := [form for form in forms if form not in self._frequencies]:
+            values = self._one(_LAST_NUMBER), json.dumps(list(map(_match, wanted)), ensure_ascii=False)
+            self._frequencies.update(
+                zip(wanted, (count for (count,) in self._sql(query, values)), strict=True)
+            )
+        return {form: self._frequencies[form] for form in forms}
 
     def starting_with(self, start: str) -> list[str]:
         """A few of the terms that do."""
