@@ -20,6 +20,7 @@ from dsh_memsync.formats.markdown import heading_level, leaves_fence_open, links
 from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.places import Line, Outline
 from dsh_memsync.formats.sections import with_new_lines
+from dsh_memsync.formats.stamps import without_stamps
 from dsh_memsync.formats.words import is_cjk, pieces
 from dsh_memsync.search.language import (
     CHINESE_CHARACTERS,
@@ -177,7 +178,7 @@ def _faults(config: Config, old: header.Document, new: header.Document) -> Itera
 
 
 def _keys(document: header.Document) -> dict[str, str]:
-    return {field.key: field.value for field in document.fields if field.key not in ("", "updated")}
+    return {field.key: field.value for field in without_stamps(document).keyed}
 
 
 def _faults_of_wording(before: str, after: str) -> Iterator[str]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from dsh_memsync.errors import UsageError
 from dsh_memsync.formats import header
-from dsh_memsync.formats.fields import Field, TomlField
-from dsh_memsync.formats.lines import BOM, one_line, split_lines
+from dsh_memsync.formats.fields import Field
+from dsh_memsync.formats.lines import BOM, bom_of, one_line, split_lines
 
 _BOTH = "both"
 _END = "end"
@@ -152,14 +152,28 @@ def _settled(text: str, choose: Callable[[Block], list[Arm]]) -> str:
     for unit, block in _units(document.body):
         arms, chosen = (block.arms, choose(block)) if block else ([], [])
         at_top = at_top and (bool(arms) or not unit.strip())
-        if chosen and at_top and (field := _disputed_field(document, arms)):
-            # The first choice becomes the header's value. Any other stays readable in the body.
-            new = replace(field, raw=chosen.pop(0).text)
-            document = replace(document, fields=tuple(new if f is field else f for f in document.fields))
-            body += [arm.text for arm in chosen]
+        if chosen and at_top and (settled := _with_choice(document, arms, chosen)):
+            document = settled
         else:
             body += [arm.text for arm in chosen] or [unit]
     return replace(document, body="".join(body)).render()
+
+
+def _with_choice(document: header.Document, arms: list[Arm], chosen: list[Arm]) -> header.Document | None:
+    """None unless the block offers versions of the header or of one key.
+
+    The first choice goes in the header, and any other stays there as comments.
+    """
+    first, *others = (arm.text for arm in chosen)
+    comments = "".join(f"# {line}" for text in others for line in split_lines(text))
+    if any(arm.text.strip() == document.header_text.removeprefix(BOM).strip() for arm in arms):
+        if not (new := header.parse(bom_of(document.opening) + first)).has_header or new.body:
+            return None
+        return replace(new, fields=(*new.fields, new.syntax("", comments)))
+    if field := _disputed_field(document, arms):
+        taken = replace(field, raw=first + comments)
+        return replace(document, fields=tuple(taken if one is field else one for one in document.fields))
+    return None
 
 
 def _chosen(arms: list[Arm], keep: str) -> list[Arm]:
@@ -175,8 +189,7 @@ def _spellings(device: str) -> tuple[str, str]:
 
 def _disputed_field(document: header.Document, arms: list[Arm]) -> Field | None:
     """The header line that this block offers versions of, if it is such a block."""
-    kind = TomlField if document.is_toml else Field
-    offered = [kind.split(split_lines(arm.text)) for arm in arms]
+    offered = [document.syntax.split(split_lines(arm.text)) for arm in arms]
     keys = {tuple(field.key for field in fields) for fields in offered}
     if len(keys) != 1 or len(key := keys.pop()) != 1:
         return None

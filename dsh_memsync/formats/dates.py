@@ -53,11 +53,11 @@ def _in_24_hours(time: re.Match[str]) -> str:
 
 
 def spelled_like(earlier: str, now: datetime) -> str:
-    """`now`, which is local, in the spelling of the date `earlier`. Failing that, in ours."""
+    """`now`, which is local, in the spelling of the date `earlier`. Failing that, ""."""
     if _SINCE_1970.fullmatch(earlier):
         return str(int(now.timestamp() * 1000))[: len(earlier)]
     if not (like := _SPELLING.fullmatch(earlier)):
-        return format_date(now)
+        return ""
     first, second, third, between, seconds, fraction, space, zone, colon = like.groups()
     now = now.astimezone(UTC if zone == "Z" else timezone(now.utcoffset() or timedelta()))
     text = f"{now:%Y}{first}{now:%m}{second}{now:%d}{third}"

@@ -12,6 +12,10 @@ import re
 START_BYTES = 4096
 """How much of a file's start is read to guess what it is."""
 _UTF_16_BOMS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+# Some English words or Chinese characters in UTF-8. No text in UTF-16 has such bytes.
+_UTF_8_WORDS = re.compile(rb"[a-z]{2} [a-z]{2,20} [a-z]{2}|(?:[\xe3-\xe9][\x80-\xbf]{2}){3}")
+# Read as UTF-16, a line of UTF-8 is Chinese or the like, and ends in one Gurmukhi or Gujarati letter.
+_UTF_8_LINE_END = re.compile("[\u2028-\uffff][\u0a00-\u0aff](?![\u0a00-\u0aff])")
 
 
 def decode(data: bytes) -> str | None:
@@ -20,7 +24,8 @@ def decode(data: bytes) -> str | None:
         text = data.decode(_UTF_16_BOMS.get(data[:2], "utf-8"))
     except UnicodeDecodeError:
         return None
-    return None if "\0" in text else text
+    is_mixed = data[:2] in _UTF_16_BOMS and (_UTF_8_WORDS.search(data) or _UTF_8_LINE_END.search(text, 1))
+    return None if is_mixed or "\0" in text else text
 
 
 def encode_like(old: bytes | None, text: str) -> bytes:
@@ -32,6 +37,8 @@ def encode_like(old: bytes | None, text: str) -> bytes:
 
 def why_not_text(data: bytes) -> str:
     """Ends a sentence that starts with the path of a file that `decode` rejects."""
+    if data[:2] in _UTF_16_BOMS:
+        return "is not UTF-8 text: it is a mix of encodings, as when a program appends UTF-8 to UTF-16"
     if b"\0" in data:
         return "is not UTF-8 text: it holds a NUL byte, as UTF-16 without a BOM or a mix of encodings does"
     return "is not UTF-8: it may be in a Windows code page, such as GBK"

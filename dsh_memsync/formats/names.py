@@ -7,14 +7,14 @@ import unicodedata
 from collections.abc import Iterator
 from datetime import datetime
 
-from dsh_memsync.formats.paths import NOTES
-
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")
 _ILLEGAL = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
 _WINDOWS_ALIAS = re.compile(r"[. ](?:/|$)|^[^/]{1,6}~\d+/")
 _MOST_BYTES = 200
-_STAMP = "%Y%m%d-%H%M%S"
-_STAMPED = re.compile(r"([0-9]{8}-[0-9]{6})(?:-[0-9]{1,9}){0,2}")
+_STAMP_FORMAT = "%Y%m%d-%H%M%S"
+STAMP = re.compile(r"(?<![0-9])[0-9]{8}-[0-9]{6}(?![0-9])")
+"""The time in a file's name, as `stamp` writes it."""
+_STAMPED = re.compile(rf"({STAMP.pattern})(?:-[0-9]{{1,9}}){{0,2}}")
 
 
 def slug(text: str, fallback: str = "note") -> str:
@@ -40,14 +40,14 @@ def is_plain_on_windows(path: str) -> bool:
 
 
 def stamp(now: datetime) -> str:
-    return now.strftime(_STAMP)
+    return now.strftime(_STAMP_FORMAT)
 
 
 def time_of_stamp(name: str) -> datetime | None:
     """The time in a name that is a `stamp`, with or without numbers after it."""
     found = _STAMPED.fullmatch(name)
     try:
-        return datetime.strptime(found[1], _STAMP).astimezone() if found else None
+        return datetime.strptime(found[1], _STAMP_FORMAT).astimezone() if found else None
     except (ValueError, OverflowError, OSError):
         return None
 
@@ -58,11 +58,6 @@ def numbered(path: str) -> Iterator[str]:
     stem, suffix = posixpath.splitext(path)
     for number in itertools.count(2):
         yield f"{stem}-{number}{suffix}"
-
-
-def note_paths(title: str, now: datetime) -> Iterator[str]:
-    """The names that a new note tries, in order."""
-    return numbered(f"{NOTES}{stamp(now)}-{slug(title)}.md")
 
 
 def stem_of(path: str) -> str:

@@ -2,31 +2,29 @@
 
 import functools
 import hashlib
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from dsh_memsync.errors import UsageError
-from dsh_memsync.formats import conflicts, header
-from dsh_memsync.formats.dates import format_date, normal_date, spelled_like
+from dsh_memsync.formats import conflicts, given, header
+from dsh_memsync.formats.dates import normal_date
 from dsh_memsync.formats.encoding import decode, why_not_text
 from dsh_memsync.formats.fields import Field, join_items, split_items
-from dsh_memsync.formats.lines import one_line
+from dsh_memsync.formats.lines import append_lines, one_line
 from dsh_memsync.formats.markdown import inline_tags, opening_heading
 from dsh_memsync.formats.names import printable, stem_of
 from dsh_memsync.formats.paths import is_listed
+from dsh_memsync.formats.stamps import STAMP_KEY, dated_fields, restamped
+from dsh_memsync.formats.yaml_fields import YamlField
 from dsh_memsync.spelling import fold_for_search
 
 MAX_TITLE = 200
 MAX_TAGS = 50
 MAX_KEYS = 200
 MAX_TEXT_BYTES = 1_000_000
-_STAMP = re.compile(
-    r"(?:last|date)?[ _-]?(?:updated|modified|edited)(?:[ _-]?(?:at|on|date|time))?"
-    r"|last[ _-]?(?:mod|update)|(?:modification|update|mod)[ _-]?(?:date|time)"
-    r"|(?:最后)?(?:修改|更新)(?:时间|日期)"
-)
 _CREATION = re.compile(r"(?:date[ _-]?)?creat(?:ed|ion|e)(?:[ _-]?(?:at|on|date|time))?|创建(?:时间|日期)")
 _DATE = re.compile("date|日期")
 _TAG_KEYS = ("tags", "tag", "metadata.tags", "taxonomies.tags")
@@ -155,7 +153,7 @@ def is_for(project: str, own: str) -> bool:
 def _listed(note: header.Document, keys: Sequence[str]) -> tuple[str, ...]:
     items = [item for key in keys for item in note.items(key)]
     if found := _property(note, "|".join(keys[:2])):
-        items += split_items(re.sub(r"#?\[\[([^\[\]]*)\]\]", r"\1,", found[0]))
+        items += split_items(re.sub(r"#?\[\[([^\[\]]*)\]\]", r"\1,", found[0]), are_tags=keys is _TAG_KEYS)
     return tuple(dict.fromkeys(items))
 
 
@@ -166,25 +164,12 @@ def _property(note: header.Document, key: str) -> re.Match[str] | None:
     return re.compile(r"[^\r\n]*").match(note.body, named.end()) if named else None
 
 
-def is_stamp(key: str) -> bool:
-    """Whether that key says when the note was last changed."""
-    return bool(_STAMP.fullmatch(key))
-
-
-def _with_keys(note: header.Document) -> Iterator[tuple[str, Field]]:
-    """The fields that may hold a date, each with its whole key. Claude Code's are under `metadata`."""
-    for field in note.keyed:
-        yield field.key, field
-        if field.key == "metadata":
-            yield from ((f"metadata.{child.key}", child) for child in field.children)
-
-
 def dates_of(note: header.Document) -> tuple[str, str]:
     """When it was made and last changed, each "" if it does not say. `date` stands in for the first."""
-    fields = [field for _, field in _with_keys(note)]
+    fields = [field for _, field in dated_fields(note)]
     created, dated, updated = (
         max((normal_date(field.value) for field in fields if keys.fullmatch(field.key)), default="")
-        for keys in (_CREATION, _DATE, _STAMP)
+        for keys in (_CREATION, _DATE, STAMP_KEY)
     )
     return created or dated, updated
 
@@ -202,13 +187,23 @@ def header_values(note: header.Document, *, without: Iterable[str] = ()) -> list
     return values
 
 
+def with_title(note: header.Document, title: str) -> header.Document:
+    """With this title, wherever it states one."""
+    if _takes_property(note, "title") and not (note.field("title") or note.field("name")):
+        return _with_property(note, "title", one_line(title))
+    return note.with_value("title", title)
+
+
 def with_tags(note: header.Document, tags: Iterable[str]) -> header.Document:
     """With these as its listed tags, wherever it lists them."""
     items, keys = split_items(join_items(tags)), [key for key in _TAG_KEYS if note.field(key)]
-    if found := _property(note, "tags"):
-        listed = "" if keys else ", ".join(f"[[{item}]]" if "[[" in found[0] else item for item in items)
-        note = replace(note, body=note.body[: found.start()] + listed + note.body[found.end() :])
-    for number, key in enumerate(keys or (["tags"] if items and not found else [])):
+    found = _property(note, "tags")
+    if found or (items and _takes_property(note, "tags")):
+        form = "[[{}]]" if found and "[[" in found[0] else "{}"
+        note = _with_property(note, "tags", "" if keys else ", ".join(map(form.format, items)))
+    elif items and not keys:
+        keys = ["tags"]
+    for number, key in enumerate(keys):
         note = note.with_items(key, () if number else items)
     return note
 
@@ -243,44 +238,80 @@ def inheriting(note: header.Document, project: str) -> header.Document:
     return note if any(map(note.field, _PROJECT_KEYS)) else with_project(note, project)
 
 
-def superseded(note: header.Document, by: str, now: datetime) -> header.Document:
-    """`note` as it goes to the archive. `by` is its successor's id, or "" if it may not name that."""
-    return restamped(note.with_value("superseded_by", by) if by else note, now)
+def superseded(note: header.Document, by: str, now: datetime) -> str:
+    """The text of `note` as it goes to the archive. `by` is its successor's id, or "" to name none."""
+    return edited_text(note, note.with_value("superseded_by", by) if by else note, now)
 
 
-def restamped(note: header.Document, now: datetime) -> header.Document:
-    """With `now` in each stamp, in that stamp's spelling. A note with no dates has them from history."""
-    stamps = {key: field.value for key, field in _with_keys(note) if is_stamp(field.key)}
-    for key, earlier in stamps.items():
-        if key == "updated" or normal_date(earlier):
-            note = note.with_date(key, spelled_like(earlier, now))
-    return (
-        note.with_date("updated", format_date(now)) if dates_of(note)[0] and not dates_of(note)[1] else note
-    )
+def _takes_property(note: header.Document, key: str) -> bool:
+    """Whether it has that one of Logseq's page properties, or has others in place of a header."""
+    return bool(_property(note, key) or (not note.has_header and _PROPERTIES.match(note.body)))
+
+
+def _with_property(note: header.Document, key: str, value: str) -> header.Document:
+    body = note.body
+    if found := _property(note, key):
+        return replace(note, body=body[: found.start()] + value + body[found.end() :])
+    end = block.end() if (block := _PROPERTIES.match(body)) else 0
+    indent = "  " if body.lstrip().startswith("- ") else ""
+    return replace(note, body=append_lines(body[:end], [f"{indent}{key}:: {value}"]) + body[end:])
+
+
+def with_content(note: header.Document, content: header.Document, mode: given.Mode) -> header.Document:
+    """With the keys of `content`, and its text in place of the body. With `ADD`, that is after the body."""
+    new, left = given.with_header(note, content, mode)
+    body = clean_body(given.with_left(content.body, left))
+    if mode is not given.Mode.ADD and content.body.strip():
+        return new if body == clean_body(note.body) else new.with_body(body)
+    return replace(new, body=append_lines(new.body, body.split("\n"), new.newline)) if body else new
+
+
+def edited_text(before: header.Document, after: header.Document, now: datetime) -> str:
+    """The text of a note after an edit, which is restamped if that changed anything."""
+    if after.has_header and not before.has_header and _starts_with_json(after.body):
+        raise UsageError(
+            "The note's header is JSON, which cannot be edited by key, so nothing was changed. "
+            "Send the whole note as content, with the change in it."
+        )
+    return (before if after == before else restamped(after, now)).render()
+
+
+def _starts_with_json(body: str) -> bool:
+    try:
+        return isinstance(json.JSONDecoder().raw_decode(body.lstrip())[0], dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def parse_given(content: str) -> header.Document:
     """Text that was sent for a note's body. A header at its top belongs in the note's own."""
-    if len((given := header.parse(content)).fields) > MAX_KEYS:
+    if len((parsed := header.parse(content)).entries) > MAX_KEYS:
         raise UsageError(f"The header at the top of content can have at most {MAX_KEYS} keys.")
-    return given if given.keyed else given.as_body()
+    return parsed
 
 
 def clean_body(body: str) -> str:
     """`body` with LF line ends and no blank lines around it."""
-    text = body.replace("\r\n", "\n").replace("\r", "\n").rstrip()
-    return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :]
+    text = body.replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    start = text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1
+    return text[start : text.index("\n", len(text.rstrip()))]
 
 
 def fingerprint(body: str) -> str:
-    return hashlib.sha256(clean_body(body).encode()).hexdigest()[:32]
+    return hashlib.sha256(clean_body(body).rstrip().encode()).hexdigest()[:32]
 
 
 def compose(keys: Mapping[str, str], body: str, kept: Iterable[Field] = ()) -> bytes:
-    """A file in the form that the plugins write, as valid YAML. The other keys of `kept` follow `keys`."""
+    """A file in the form that the plugins write, as valid YAML.
+
+    The other keys of `kept` follow `keys`, and what does not fit the header starts the body.
+    """
     fields = (
-        (Field.with_date if key in ("created", "updated") else Field.with_value)(Field.new(key), value)
+        YamlField.new(key).with_date(value)
+        if key in ("created", "updated")
+        else YamlField.new(key).with_value(value)
         for key, value in keys.items()
     )
-    document = header.Document("---\n", tuple(fields), "---\n", f"\n{clean_body(body)}\n")
-    return document.with_fields(field for field in kept if field.key not in keys).render().encode()
+    new = header.Document("---\n", tuple(fields), "---\n", "")
+    new, left = given.with_header(new, replace(new, fields=tuple(kept)), given.Mode.SET, keys)
+    return replace(new, body=f"\n{clean_body(given.with_left(body, left))}\n").render().encode()

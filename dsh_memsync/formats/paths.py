@@ -1,6 +1,10 @@
 """What a path in the folder is, by its name alone. Whether it is local is for `store.layout` to say."""
 
 import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from dsh_memsync.formats.names import STAMP, numbered, slug, stamp
 
 INDEX = "index.json"
 NOTEBOOK = "notebook.md"
@@ -17,7 +21,7 @@ BACKUPS = "backups"
 DISTILLED = "inbox/archive"
 VAULT = ".memsync-vault"
 """Says that the folder is a vault, whose `inbox/` holds the person's own notes."""
-_STAMPED = re.compile(r".+-\d{8}-\d{6}-.+")
+_STAMPED = re.compile(rf".+-{STAMP.pattern}-.+")
 _DROP_NAME = re.compile(rf"{INBOX}(?!(?i:readme\.md)$)[^/]+\.(?i:md|txt)")
 
 
@@ -42,6 +46,19 @@ def is_listed(path: str) -> bool:
 def is_drop_name(path: str, *, in_vault: bool = False) -> bool:
     """In a vault, only the names that `drop` and `memory_inbox` give."""
     return bool(_DROP_NAME.fullmatch(path) and (not in_vault or _STAMPED.fullmatch(path)))
+
+
+def note_paths(title: str, now: datetime) -> Iterator[str]:
+    """The names that a new note tries, in order."""
+    return numbered(f"{NOTES}{stamp(now)}-{slug(title)}.md")
+
+
+def can_be_archived(path: str) -> bool:
+    """Whether a file at `path` can be a note that `archived_path` and `restored_path` take there and back."""
+    if path.startswith(NOTES):
+        return not path.startswith(ARCHIVE) and restored_path(archived_path(path)) == path
+    others = (TOPICS, DONE, PRIVATE, f"{BACKUPS}/", f"{DISTILLED}/", ".")
+    return is_text_name(path) and path != NOTEBOOK and not path.startswith(others)
 
 
 def archived_path(path: str) -> str:

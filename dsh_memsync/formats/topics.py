@@ -13,6 +13,7 @@ from dsh_memsync.formats.notes import clean_body
 from dsh_memsync.formats.paths import TOPICS
 from dsh_memsync.formats.places import Kind, Line, Outline
 from dsh_memsync.formats.sections import with_new_lines
+from dsh_memsync.formats.stamps import STAMP_KEY, dated_fields, restamped
 
 TYPES = ("person", "project", "decision", "preference", "lesson", "note")
 OLD_FOLDERS = dict(zip(("people", "projects", "decisions", "preferences", "lessons"), TYPES, strict=False))
@@ -131,5 +132,7 @@ def _as_facts(text: str) -> str:
 
 
 def dated(topic: header.Document, now: datetime) -> header.Document:
-    """`topic` with today as `updated`, if it has a header."""
-    return topic.with_date("updated", now.date().isoformat()) if topic.has_header else topic
+    """`topic` with its stamp renewed. A header that has none gets today as `updated`."""
+    if not topic.has_header or any(STAMP_KEY.fullmatch(field.key) for _, field in dated_fields(topic)):
+        return restamped(topic, now)
+    return topic.with_date("updated", now.date().isoformat())

@@ -6,14 +6,22 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from dsh_memsync.formats import header
 from dsh_memsync.formats.conflicts import marker_of
 from dsh_memsync.formats.encoding import decode, encode_like
 from dsh_memsync.formats.lines import BOM, bom_of, newline_of, split_lines
 from dsh_memsync.formats.notebook import parse_line
-from dsh_memsync.formats.paths import ARCHIVE, NOTEBOOK, NOTES, is_prose
-from dsh_memsync.merge.headers import merge_fields
+from dsh_memsync.formats.paths import (
+    ARCHIVE,
+    NOTEBOOK,
+    archived_path,
+    can_be_archived,
+    is_prose,
+    restored_path,
+)
+from dsh_memsync.merge.headers import merge_headers
 from dsh_memsync.merge.lines import Sides, merge_lines, merge_without_blocks, two_versions
 
 Files = Mapping[str, bytes]
@@ -23,16 +31,15 @@ _MOST_STEM_BYTES = 200
 
 
 def identity(path: str) -> str:
-    """The path that stands for a file: a note is the same one in `notes/` and in `notes/archive/`."""
-    inner = path.removeprefix(ARCHIVE)
-    return NOTES + inner if inner != path and not inner.startswith("archive/") else path
+    """The path that stands for a file: a note is the same one in its own place and in `notes/archive/`."""
+    live = restored_path(path) if path.startswith(ARCHIVE) else path
+    return live if can_be_archived(live) and archived_path(live) == path else path
 
 
 def twins(path: str) -> tuple[str, ...]:
     """Every place where the file at `path` can be, the archive last."""
     live = identity(path)
-    is_note = live.startswith(NOTES) and not live.startswith(ARCHIVE)
-    return (live, ARCHIVE + live.removeprefix(NOTES)) if is_note else (live,)
+    return (live, archived_path(live)) if can_be_archived(live) else (live,)
 
 
 class Names:
@@ -146,17 +153,12 @@ def _plain(text: str) -> str:
 
 def _merge_documents(base: str, ours: str, theirs: str, sides: Callable[[], Sides]) -> str:
     before, mine, other = (header.parse(text) for text in (base, ours, theirs))
-    if len({one.is_toml for one in (before, mine, other) if one.has_header}) > 1:
-        before, mine, other = (one.as_body() if one.is_toml else one for one in (before, mine, other))
-    fields, disputed = merge_fields(before.fields, mine.fields, other.fields)
+    merged, disputed = merge_headers(before, mine, other)
     body = merge_lines(before.body, mine.body, other.body, sides)
     if disputed:
-        blocks = "".join(_header_block(our.raw, their.raw, sides) for our, their in disputed)
+        blocks = "".join(_header_block(our, their, sides) for our, their in disputed)
         body = "\n" + blocks + body.removeprefix("\n")
-    if not fields and not (mine.has_header and other.has_header):
-        return body
-    frame = other if other.has_header else mine
-    return header.Document(frame.opening, tuple(fields), frame.closing, body).render()
+    return replace(merged, body=body).render()
 
 
 def _header_block(ours: str, theirs: str, sides: Callable[[], Sides]) -> str:

@@ -1,29 +1,47 @@
 """Merges two versions of a header, key by key at any depth."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 
 from dsh_memsync.formats.dates import parse_date
-from dsh_memsync.formats.fields import Field
-from dsh_memsync.formats.header import Fields, in_order
-from dsh_memsync.formats.notes import is_stamp
+from dsh_memsync.formats.fields import Field, Fields, by_key, in_order, indent_of
+from dsh_memsync.formats.header import Document
+from dsh_memsync.formats.stamps import is_stamp, time_of, without_stamps
 
 _SETS = ("tags", "related", "aliases", "keywords")
-_UNCLEAR_DATE = re.compile(r"(?i)\d\d?[-/.]\d\d?[-/.]\d{2,4}[\d\s,:apmt]*")
-Dispute = tuple[Field, Field]
+_Pair = tuple[Field, Field]
 """Ours and theirs. In a mapping they differ only where a person must choose."""
 
 
-def merge_fields(base: Fields, ours: Fields, theirs: Fields) -> tuple[Fields, list[Dispute]]:
-    """The merged fields, and the disputes, in which the remote's value has displaced ours."""
-    pairs = _merge(base, ours, theirs)
-    return in_order(their for _, their in pairs), [(our, their) for our, their in pairs if our != their]
+def merge_headers(base: Document, ours: Document, theirs: Document) -> tuple[Document, list[tuple[str, str]]]:
+    """A document with the merged header, and our text and theirs wherever theirs has displaced ours."""
+    forms = {(side.syntax, side.is_in_braces) for side in (ours, theirs) if side.has_header}
+    if len(forms) > 1 or not _keys_can_be_paired(base.fields, ours.fields, theirs.fields):
+        before, mine, other = ((side.syntax, without_stamps(side).fields) for side in (base, ours, theirs))
+        if before in (mine, other):
+            return theirs if mine == before else ours, []
+        return theirs, [(ours.header_text.lstrip(), theirs.header_text.lstrip())]
+    pairs = _merge(base.fields, ours.fields, theirs.fields)
+    if not pairs and not (ours.has_header and theirs.has_header):
+        return Document("", (), "", ""), []
+    frame = theirs if theirs.has_header else ours
+    merged = Document(frame.opening, in_order(their for _, their in pairs), frame.closing, "")
+    return merged, [(our.raw, their.raw) for our, their in pairs if our != their]
 
 
-def _merge(base: Fields, ours: Fields, theirs: Fields) -> list[Dispute]:
+def _keys_can_be_paired(*versions: Fields) -> bool:
+    """False if both sides changed a key that is repeated: nothing says which of its lines is which."""
+    groups: list[dict[str, list[Field]]] = [{} for _ in versions]
+    for group, fields in zip(groups, versions, strict=True):
+        for field in fields:
+            group.setdefault(field.key, []).append(field)
+    repeated = {key for group in groups for key, fields in group.items() if len(fields) > 1}
+    return all(len({tuple(group.get(key, ())) for group in groups}) < len(groups) for key in repeated)
+
+
+def _merge(base: Fields, ours: Fields, theirs: Fields) -> list[_Pair]:
     """Each merged field twice: as it is if we win each dispute, and if they do."""
-    before, mine, other = (_by_key(fields) for fields in (base, ours, theirs))
+    indent = indent_of((*theirs, *ours))
+    before, mine, other = (by_key(_indented(fields, indent)) for fields in (base, ours, theirs))
     merged = []
     for key in other | mine:
         old, our, their = before.get(key), mine.get(key), other.get(key)
@@ -34,53 +52,41 @@ def _merge(base: Fields, ours: Fields, theirs: Fields) -> list[Dispute]:
     return merged
 
 
-def _by_key(fields: Sequence[Field]) -> dict[tuple[str, int], Field]:
-    repeats: Counter[str] = Counter()
-    numbered = {}
-    for field in fields:
-        repeats[field.key] += 1
-        numbered[field.key, repeats[field.key]] = field
-    return numbered
+def _indented(fields: Fields, indent: str) -> Sequence[Field]:
+    own = indent_of(fields)
+    return fields if own == indent else [field.indented(own, indent) for field in fields]
 
 
-def _reconcile(base: Field | None, ours: Field, theirs: Field) -> Dispute:
+def _reconcile(base: Field | None, ours: Field, theirs: Field) -> _Pair:
     """For a key that both sides changed. A comment that either side added stays."""
-    if _are_laid_out_alike(ours.children, theirs.children):
-        pairs = _merge(base.children if base else (), ours.children, theirs.children)
+    inner = (base.children if base else (), ours.children, theirs.children)
+    if ours.children and theirs.children and _keys_can_be_paired(*inner):
+        pairs = _merge(*inner)
         our, their = (theirs.with_children(in_order(pair[side] for pair in pairs)) for side in (0, 1))
     elif one := _one_value(base, ours, theirs):
         our = their = one
     else:
         return ours, theirs
-    added = [remark for remark in (*theirs.remarks, *ours.remarks) if not base or remark not in base.remarks]
-    return our.with_remarks(dict.fromkeys(added)), their.with_remarks(dict.fromkeys(added))
-
-
-def _are_laid_out_alike(ours: Fields, theirs: Fields) -> bool:
-    """Whether both are mappings whose lines can stand side by side."""
-    return bool(ours and theirs) and len({field.indent for field in (*ours, *theirs) if field.key}) == 1
+    known = set(base.remarks if base else ())
+    added = dict.fromkeys(remark for remark in (*theirs.remarks, *ours.remarks) if remark not in known)
+    return our.with_remarks(added), their.with_remarks(added)
 
 
 def _one_value(base: Field | None, ours: Field, theirs: Field) -> Field | None:
     """None when only a person can choose."""
     if not ours.key:
         return None
-    if ours.key in _SETS and not any(isinstance(field.data, dict) for field in (ours, theirs)):
+    if ours.key in _SETS and ours.is_flat and theirs.is_flat:
         removed = set(base.items if base else ()) - (set(ours.items) & set(theirs.items))
         items = tuple(item for item in dict.fromkeys((*theirs.items, *ours.items)) if item not in removed)
-        return ours if ours.items == items != theirs.items else theirs.with_items(items)
+        return ours if ours.items == items != theirs.items else theirs.with_items(items, like=ours)
     if ours.data == theirs.data or (base and ours.data == base.data):
         return theirs
     if base and theirs.data == base.data:
         return ours
-    mine, other = parse_date(ours.value), parse_date(theirs.value)
-    if mine and other and (is_stamp(ours.key) or mine == other):
-        return ours if mine > other else theirs
-    if is_stamp(ours.key) and all(map(_is_a_date, (ours.value, theirs.value))):
-        return ours if mine or not theirs.value else theirs
-    return None
-
-
-def _is_a_date(value: str) -> bool:
-    """Also one that is empty, or whose day cannot be told from its month."""
-    return not value or bool(parse_date(value) or _UNCLEAR_DATE.fullmatch(value))
+    if is_stamp(ours) and is_stamp(theirs):
+        mine, other = time_of(ours), time_of(theirs)
+        is_later = mine and (not other or mine > other)
+        return ours if is_later or not theirs.value else theirs
+    mine = parse_date(ours.value)
+    return theirs if mine and mine == parse_date(theirs.value) else None

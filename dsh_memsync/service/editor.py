@@ -16,6 +16,7 @@ from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats import header, notes, topics
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode
+from dsh_memsync.formats.given import Mode
 from dsh_memsync.formats.lines import bom_of, newline_of
 from dsh_memsync.formats.names import is_plain_on_windows, is_portable
 from dsh_memsync.formats.paths import NOTEBOOK, TOPICS
@@ -229,14 +230,17 @@ def _save(
 
 def _with_form(path: str, text: str, form: Form, now: datetime) -> str:
     """Only the lines of the fields that differ are written."""
-    document, before = header.parse(text), form_of(path, text)
+    document = old = header.parse(text)
+    before = form_of(path, text)
     form = replace(form, content=notes.clean_body(form.content))
     if form == before:
         return text
     is_topic = kind_by_name(path) is Kind.TOPIC
     if form.content != before.content:
         given = notes.parse_given(form.content)
-        document = document.with_fields(given.fields).with_body(notes.clean_body(given.body))
+        # A block that the body began with is text, which the form shows as such.
+        given = given.as_body() if header.parse(before.content).has_header else given
+        document = notes.with_content(document if given.body else document.with_body(""), given, Mode.SET)
     if form.tags != before.tags:
         document = notes.with_tags(document, form.tags)
     if form.keywords != before.keywords:
@@ -248,12 +252,12 @@ def _with_form(path: str, text: str, form: Form, now: datetime) -> str:
         "type": (before.type, form.type),
         "description": (before.description, form.description),
     }
-    keys = {key: new for key, (old, new) in pairs.items() if old != new}
+    keys = {key: new for key, (was, new) in pairs.items() if was != new}
     if is_topic:
         return topics.dated(topics.with_keys(document, keys), now).render()
     for key, value in keys.items():
-        document = document.with_value(key, value)
-    return notes.restamped(document, now).render()
+        document = notes.with_title(document, value) if key == "title" else document.with_value(key, value)
+    return notes.edited_text(old, document, now)
 
 
 def _spelled_like(old: str, text: str) -> str:

@@ -11,6 +11,7 @@ from dsh_memsync.formats.lines import bom_of, file_lines, newline_of
 from dsh_memsync.formats.markdown import heading_level
 from dsh_memsync.formats.notes import title_of
 from dsh_memsync.formats.sections import heading_levels
+from dsh_memsync.formats.stamps import without_stamps
 from dsh_memsync.merge.align import matches
 from dsh_memsync.merge.moves import find_moves, lines_of
 from dsh_memsync.search.entries import id_of
@@ -33,7 +34,7 @@ def as_seen(seen: str, _present: str) -> str:
 def with_present_body(seen: str, present: str) -> str:
     """For a change that replaces no line of the body, and so may work on the body as it is."""
     old, new = header.parse(seen), header.parse(present)
-    is_alike = new.has_header and (old.is_toml == new.is_toml or not old.fields)
+    is_alike = new.has_header and (old.syntax is new.syntax or not old.fields)
     return replace(new, fields=old.fields).render() if is_alike else present
 
 
@@ -99,6 +100,11 @@ class MergingEdit:
         ]
         return max(filter(None, (sight, *origins, *namesakes)), key=lambda one: one.is_read, default=None)
 
+    def has_read(self, path: str) -> bool:
+        """Whether the caller was shown the file, and not only a snippet of it."""
+        sight = self._sight(path)
+        return bool(sight and sight.is_read and sight.text)
+
     def revise(self, path: str, change: Callable[[str], str], base: Base = as_seen) -> Merged:
         """Applies `change` to the `base`, and merges that into the file.
 
@@ -151,8 +157,8 @@ def _body_lines(text: str) -> Counter[str]:
 def _outcome(path: str, present: str, sent: str, merged: str) -> Merged:
     if merged == sent:
         return Merged(path, merged, merged != present)
-    ours, result = header.parse(sent), header.parse(merged)
-    keys = dict.fromkeys(f.key for f in (*result.fields, *ours.fields) if f.key not in ("", "updated"))
+    ours, result = (without_stamps(header.parse(text)) for text in (sent, merged))
+    keys = dict.fromkeys(field.key for field in (*result.keyed, *ours.keyed))
     return Merged(
         path,
         merged,

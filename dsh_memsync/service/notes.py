@@ -1,5 +1,6 @@
 """Writing, updating and forgetting notes, and leaving drops."""
 
+import contextlib
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats import header, notes
 from dsh_memsync.formats.dates import format_date, local_now, normal_date
 from dsh_memsync.formats.fields import join_items
-from dsh_memsync.formats.lines import append_lines, one_line
-from dsh_memsync.formats.names import note_paths, printable
+from dsh_memsync.formats.given import Mode, mode_for
+from dsh_memsync.formats.lines import one_line
+from dsh_memsync.formats.names import printable
 from dsh_memsync.formats.paths import (
     ARCHIVE,
     DONE,
@@ -19,6 +21,7 @@ from dsh_memsync.formats.paths import (
     PRIVATE,
     TOPICS,
     archived_path,
+    note_paths,
     restored_path,
 )
 from dsh_memsync.merge import twins
@@ -45,7 +48,7 @@ from dsh_memsync.service.operation import (
 )
 from dsh_memsync.spelling import count
 from dsh_memsync.store.folder import read_text
-from dsh_memsync.store.inbox import leave_drop
+from dsh_memsync.store.inbox import drop_path, leave_drop
 from dsh_memsync.sync.editing import Edit
 from dsh_memsync.sync.local_text import STAYS, LocalText
 
@@ -54,6 +57,7 @@ _NOTE = {"title": TITLE, "content": TEXT, "tags": TAGS}
 _LINKS = {"related": {**TAGS, "items": NAME}, "supersedes": NAME}
 _LABELS = {"project": TITLE, "keywords": TAGS}
 _OF_A_DROP = {"supersedes": NAME} | _LABELS
+_LINK_KEYS = ("related", "supersedes", "superseded_by")
 _OTHER_WAYS = {
     Kind.TOPIC: "a topic. The memory tool edits it, and memory_forget with mode delete removes it",
     Kind.DROP: "a drop. Save what matters with memory_write, then put it away with memory_forget",
@@ -78,9 +82,11 @@ def write_note(
     old = _find(access, supersedes, _NOTES) if supersedes.strip() else None
     given = notes.with_more_keywords(_in_place_of(old, notes.parse_given(content), project), keywords)
     wanted, alike = _related(access, related), hints.notes_like(access, title, given)
+    in_header = _links_in(access, given)
     with merging(access, "memory_write") as work:
         path, local = _new_path(work.edit, title, old, now), work.edit.local
         linked, left_out = _links_from(path, wanted, local)
+        given, left_out = _without_local_links(given, path, in_header, local, left_out)
         links = {"related": join_items(linked), "supersedes": _link_to(old) if old else ""}
         keys = {"id": id_of(path), "title": title, "tags": join_items((*tags, *given.items("tags")))}
         keys |= {
@@ -122,27 +128,32 @@ def update_note(
     title = None if title is None else filled("title", one_line(title))
     wanted = _related(access, related or ())
     given = notes.parse_given("" if content is None else filled("content", content))
-    body = notes.clean_body(given.body)
-    replaces = bool(body) and not append
+    in_header, replaces = _links_in(access, given), bool(given.body.strip()) and not append
 
     def change(text: str) -> str:
-        note = header.parse(append_lines(text, body.split("\n")) if body and append else text)
-        stated, note = notes.stated_title(note), note.with_fields(given.fields)
-        note = note.with_body(body) if replaces else note
+        before = header.parse(text)
+        note = notes.with_content(
+            before, given, Mode.ADD if append else mode_for(before, given, is_read=is_read)
+        )
         # A title that came from the text stays when that goes.
+        stated = "" if before.field("title") or before.field("name") else notes.stated_title(before)
         if title or (stated and not notes.stated_title(note)):
-            note = note.with_value("title", title or stated)
+            note = notes.with_title(note, title or stated)
         note = note if tags is None else notes.with_tags(note, tags)
         note = _in_place_of(old, note if keywords is None else notes.with_keywords(note, keywords), project)
         if related is not None:
             note = note.with_items("related", linked) if linked else note.without("related")
         if supersedes is not None:
             note = note.with_value("supersedes", _link_to(old)) if old else note.without("supersedes")
-        return notes.restamped(note, now).render()
+        return notes.edited_text(before, note, now)
 
     with merging(access, "memory_update") as work:
         work.edit.require(path := work.edit.locate(entry.path))
         linked, left_out = _links_from(path, wanted, work.edit.local)
+        # A link that the note has already is no new one.
+        had, is_read = _link_names(header.parse(work.edit.require(path))), work.has_read(path)
+        in_header = {name: to for name, to in in_header.items() if name not in had}
+        given, left_out = _without_local_links(given, path, in_header, work.edit.local, left_out)
         outcome = work.revise(path, change, as_seen if replaces else with_present_body)
         superseded = _supersede(work, old, path, now)
     superseded += _outdated(access, work, old, outcome.text)
@@ -234,7 +245,7 @@ class _Left:
     old: Entry | None = None
     """The note that it supersedes."""
     said: Sequence[str] = ()
-    """What to tell the caller about that."""
+    """What to tell the caller about that, and about its links."""
 
 
 def _leave(
@@ -251,9 +262,13 @@ def _leave(
         raise UsageError(
             f"[{_link_to(old)}] {STAYS}, and a drop that names it would sync, so nothing was saved."
         )
-    drop = notes.with_more_keywords(_in_place_of(old, header.parse(text), project), keywords)
+    given, wanted = header.parse(text), drop_path(access.config.device, title or "", local_now())
+    left_out: list[str] = []
+    if links := _links_in(access, given):
+        given, left_out = _without_local_links(given, wanted, links, access.local_text(), left_out)
+    drop = notes.with_more_keywords(_in_place_of(old, given, project), keywords)
     if old is None:
-        return _Left(leave_drop(access.folder, drop.render(), title, tags, local_now()), drop)
+        return _Left(leave_drop(access.folder, drop.render(), title, tags, local_now()), drop, said=left_out)
     # The key stays even when it is empty, or filing would give it the old note's project.
     drop = drop if project is None else drop.with_value("project", project)
     drop = drop.with_value("supersedes", _link_to(old))
@@ -261,7 +276,7 @@ def _leave(
     path = leave_drop(access.folder, drop.render(), title, tags, local_now())
     said = f"It supersedes [{_link_to(old)}], which the primary archives when it files the drop."
     after = drop.with_value("title", title) if title else drop
-    return _Left(path, drop, old, [said, *hints.outdated_lines(access, before, after)])
+    return _Left(path, drop, old, [said, *hints.outdated_lines(access, before, after), *left_out])
 
 
 def _in_place_of(old: Entry | None, note: header.Document, project: str | None) -> header.Document:
@@ -312,6 +327,33 @@ def _links_from(path: str, links: Mapping[str, str], local: LocalText) -> tuple[
     return [one_line(link) for link in links if link not in hidden], said
 
 
+def _link_names(note: header.Document) -> list[str]:
+    return [name for field in note.keyed if field.key in _LINK_KEYS for name in field.items]
+
+
+def _links_in(access: Access, given: header.Document) -> dict[str, str]:
+    """Each link in a given header, as it is written, and its path. A name that fits several has none."""
+    links = {}
+    for name in _link_names(given):
+        with contextlib.suppress(UsageError):
+            [links[name]] = _related(access, [name]).values()
+    return links
+
+
+def _without_local_links(
+    given: header.Document, path: str, links: Mapping[str, str], local: LocalText, said: Sequence[str]
+) -> tuple[header.Document, list[str]]:
+    """`given` without the `links` that a note at `path` cannot have, and `said` with a line for each."""
+    allowed, more = _links_from(path, links, local)
+    hidden, entries = links.keys() - allowed, []
+    for field in given.entries:
+        if field.key not in _LINK_KEYS or hidden.isdisjoint(field.items):
+            entries.append(field)
+        elif items := [item for item in field.items if item not in hidden]:
+            entries.append(field.with_items(items))
+    return given.with_entries(tuple(entries)), list(dict.fromkeys((*said, *more)))
+
+
 def _new_path(edit: Edit, title: str, old: Entry | None, now: datetime) -> str:
     """A free path for a new note. One that supersedes a local note is put beside that."""
     top = posixpath.dirname(twins(old.path)[0]) + "/" if old and old.path in edit.local else NOTES
@@ -341,7 +383,7 @@ def _supersede(work: MergingEdit, old: Entry | None, path: str, now: datetime) -
             f"Change [{_link_to(old)}] itself with memory_update."
         )
     by = id_of(path).removeprefix("archive/") if old.path in local or path not in local else ""
-    work.edit.write(old.path, notes.superseded(note, by, now).render())
+    work.edit.write(old.path, notes.superseded(note, by, now))
     _archive(work.edit, old.path)
     unseen = _unseen_in(work, old)
     advice = unseen and " Read it, and carry over what still holds."

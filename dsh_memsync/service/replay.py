@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from dsh_memsync.formats import header
 from dsh_memsync.formats.encoding import decode, encode_like
 from dsh_memsync.formats.paths import is_drop_name, is_prose
+from dsh_memsync.formats.stamps import unstamped_text
 from dsh_memsync.merge import Files, Names, Sides, locate_versions, merge_files
 from dsh_memsync.merge.likeness import facts_in
 from dsh_memsync.merge.moves import is_same_text
@@ -256,5 +257,6 @@ def _added_since(path: str, made: bytes, present: bytes, sides: Sides) -> Iterat
     gap = document.body[: len(document.body) - len(document.body.lstrip("\r\n"))]
     empty = encode_like(made, replace(document, body=gap).render())
     left = merge_files({path: made}, {path: empty}, {path: present}, lambda _: sides)[path]
-    if any(not line.startswith("updated:") for _, line in facts_in(left) - facts_in(empty)):
+    before, after = (facts_in(unstamped_text(decode(data) or "").encode()) for data in (empty, left))
+    if after - before:
         yield path, left

@@ -8,6 +8,7 @@ from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.formats import header, notes, topics
 from dsh_memsync.formats.budget import over_budget, visible
 from dsh_memsync.formats.dates import local_now
+from dsh_memsync.formats.given import OWN_KEYS, mode_for, with_header, with_left
 from dsh_memsync.formats.lines import BOM, split_lines
 from dsh_memsync.formats.names import slug, stem_of
 from dsh_memsync.formats.paths import ARCHIVE, INBOX, TOPICS
@@ -87,13 +88,14 @@ def write_file(access: Access, typed: str, content: str, project: str | None, *,
 
     def change(old: str) -> str:
         if kind:
-            return _topic_text(path, kind, old, content, project, append=append)
+            return _topic_text(path, kind, old, content, project, append=append, is_read=is_read)
         whole = header.parse(old).as_body()
         return _rewritten(whole, notes.clean_body(content), append=append and bool(old)).render()
 
     with merging(access, "memory") as work:
         work.edit.local.refuse_standing_in(typed.strip().removeprefix("./"), path)
         place = follow(access, path) if kind else path
+        is_read = work.has_read(place)
         outcome = work.revise(place, change, with_present_body if append else as_seen)
     if not outcome.is_changed:
         return Result(f"{place} already holds that.{outcome.notice(place)}").about(place, work.edit.local)
@@ -157,11 +159,16 @@ def _rewritten(old: header.Document, body: str, *, append: bool) -> header.Docum
     return replace(old, body=with_new_lines(old.body, body)) if append else old.with_body(body)
 
 
-def _topic_text(path: str, kind: str, old: str, content: str, project: str | None, *, append: bool) -> str:
+def _topic_text(
+    path: str, kind: str, old: str, content: str, project: str | None, *, append: bool, is_read: bool
+) -> str:
     """The topic with `content` in it. Keys in a header at the top of `content` are set in the topic's."""
     given, now = notes.parse_given(content), local_now()
     body = notes.clean_body(given.body)
     topic = header.parse(old or topics.new_topic(stem_of(path), "", kind, now))
-    new = notes.with_project(topic.with_fields(given.fields), project)
-    new = _rewritten(new, body, append=append and bool(old)) if body else new
+    mode = mode_for(topic, given, is_read=is_read and bool(old) and not append)
+    new, left = with_header(topic, given, mode, OWN_KEYS if old else ())
+    new = notes.with_project(new, project)
+    if text := notes.clean_body(with_left(body, left)):
+        new = _rewritten(new, text, append=bool(old) and (append or not body))
     return old if old and new == topic else topics.dated(topics.with_type(new, kind), now).render()

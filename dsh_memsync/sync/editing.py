@@ -23,8 +23,10 @@ from dsh_memsync.failures import DamagedJournalError
 from dsh_memsync.formats import topics
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode, encode_like, is_wiped
+from dsh_memsync.formats.lines import file_lines
 from dsh_memsync.formats.names import numbered
 from dsh_memsync.formats.paths import PRIVATE, TOPICS, is_prose
+from dsh_memsync.formats.stamps import unstamped_text
 from dsh_memsync.merge import Files, Sides, merge_files, merge_text
 from dsh_memsync.merge.likeness import nearest
 from dsh_memsync.progress import Reporter
@@ -337,9 +339,10 @@ def uncommitted(clone: Clone | None, files: Files) -> dict[str, bytes]:
 
 
 def _loses_text(old: bytes, new: bytes) -> bool:
-    """Whether `new` lacks a line of `old`, other than `updated:`, which every edit of a note replaces."""
-    before, after = (Counter(map(bytes.strip, data.splitlines())) for data in (old, new))
-    return not is_wiped(old) and any(line and not line.startswith(b"updated:") for line in before - after)
+    """Whether `new` lacks a line of `old`, other than a stamp, which every edit of a note replaces."""
+    texts = (decode(data) or data.decode(errors="surrogateescape") for data in (old, new))
+    before, after = (Counter(map(str.strip, file_lines(unstamped_text(text)))) for text in texts)
+    return not is_wiped(old) and any(before - after)
 
 
 def _stage(folder: Folder) -> Path:

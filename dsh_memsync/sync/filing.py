@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from dsh_memsync.errors import UsageError
-from dsh_memsync.formats import header, notes, topics
+from dsh_memsync.formats import given, header, notes, topics
 from dsh_memsync.formats.dates import format_date, local_now, normal_date, parse_date
 from dsh_memsync.formats.encoding import decode, encode_like
 from dsh_memsync.formats.lines import one_line
-from dsh_memsync.formats.names import note_paths, numbered, printable, stem_of, time_of_stamp
+from dsh_memsync.formats.names import STAMP, numbered, printable, stem_of, time_of_stamp
 from dsh_memsync.formats.paths import (
     ARCHIVE,
     DONE,
@@ -23,7 +23,9 @@ from dsh_memsync.formats.paths import (
     VAULT,
     archived_path,
     is_drop_name,
+    note_paths,
 )
+from dsh_memsync.formats.stamps import restamped
 from dsh_memsync.merge import Sides, merge_markdown, twins
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import is_ours, subject_of
@@ -45,7 +47,6 @@ from dsh_memsync.sync.scan import layout_of
 
 # The same text within this time is one drop that was sent twice. Later, it has happened again.
 _ONE_OCCASION = timedelta(minutes=10)
-_STAMP = re.compile(r"(?<!\d)\d{8}-\d{6}(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ class _Filer:
 
     def file(self, path: str, data: bytes, text: str, arrived: datetime) -> bool:
         """Says whether it could."""
-        drop, wanted = header.parse(text), DONE + path.removeprefix(INBOX)
+        drop, wanted = _parse_drop(text), DONE + path.removeprefix(INBOX)
         earlier = {name: self._text(name) for name in itertools.takewhile(self._exists, numbered(wanted))}
         done = next((name for name in earlier if earlier[name] == text), None)
         if done and not _made_at(path, drop.value("created")) and self._were_filed_before(earlier, arrived):
@@ -194,7 +195,7 @@ class _Filer:
         if not self._is_local(old) == self._is_local(place) == self._is_local(new):
             return False
         try:
-            text = notes.superseded(note, id_of(new), self._now).render()
+            text = notes.superseded(note, id_of(new), self._now)
         except UsageError:  # its header cannot be changed
             return False
         self._add(place, encode_like(self._data(old), text))
@@ -245,7 +246,7 @@ class _Filer:
     def _same_note(self, path: str, drop: header.Document, arrived: datetime) -> str | None:
         """The note that has its text from the same occasion. A header that says more is text too."""
         fingerprint, title = notes.fingerprint(drop.body), notes.title_of(path, drop)
-        is_no_title = title == stem_of(path) and (len(title.encode()) == 1 or _STAMP.search(title))
+        is_no_title = title == stem_of(path) and (len(title.encode()) == 1 or STAMP.search(title))
         says_more = not is_no_title and title not in one_line(drop.body)
         made = _made_at(path, drop.value("created"))
 
@@ -265,7 +266,7 @@ class _Filer:
         note, match = None, None
         for name, text in earlier.items():
             note = self._catalog.note_from(source_of(name)) or note
-            if note and text is not None and is_continued(before := header.parse(text), drop):
+            if note and text is not None and is_continued(before := _parse_drop(text), drop):
                 match = note, before
         if not (match and self._is_there(match[0]) and self._may_go(path, match[0])):
             return None
@@ -284,7 +285,7 @@ class _Filer:
                 extended = extended.with_value(key, drop.value(key))
         keywords = (word for word in drop.items("keywords") if word not in match[1].items("keywords"))
         if (extended := notes.with_more_keywords(extended, keywords)) != document:
-            self._write(match[0], extended.with_date("updated", format_date(self._now)).render())
+            self._write(match[0], restamped(extended, self._now).render())
         return match[0]
 
     def _add_note(self, path: str, drop: header.Document, source: str) -> str | None:
@@ -303,7 +304,7 @@ class _Filer:
         }
         if drop.value("source") and not drop.field("origin"):
             keys["origin"] = drop.value("source")
-        data = notes.compose(keys, drop.body, drop.fields)
+        data = notes.compose(keys, drop.body, drop.without("source").fields)
         self._add(note, data)
         self._new_notes.setdefault(notes.fingerprint(drop.body), {})[note] = notes.summarize(note, data)
         return note
@@ -316,9 +317,15 @@ def _has_labels_of(note: header.Document, drop: header.Document) -> bool:
     return has_keywords and supersedes_it and notes.project_of(note) == notes.project_of(drop)
 
 
+def _parse_drop(text: str) -> header.Document:
+    """With the body that its note is to have. A note's `source` is the drop, so the drop's needs `origin`."""
+    drop = header.parse(text)
+    return given.for_new_note(drop, ["source"] if drop.field("origin") else [])
+
+
 def _made_at(name: str, created: str) -> datetime | None:
     """By a drop's header, or else by the time that `drop` puts in its name."""
-    stamp = _STAMP.search(name)
+    stamp = STAMP.search(name)
     return parse_date(created) or (time_of_stamp(stamp[0]) if stamp else None)
 
 

@@ -16,6 +16,7 @@ from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import salvage_text
 from dsh_memsync.formats.paths import DONE, NOTES, TOPICS, is_drop_name
 from dsh_memsync.formats.places import Place, placed_lines
+from dsh_memsync.formats.stamps import unstamped_text
 from dsh_memsync.merge import Files, identity, twins
 from dsh_memsync.merge.moves import edited_moves, find_moves
 from dsh_memsync.repo.clone import Clone
@@ -172,8 +173,8 @@ class _Purged:
 
 
 def _lines(data: bytes) -> list[str]:
-    lines = map(str.strip, fold(salvage_text(data)).splitlines())
-    return [line for line in lines if line and not line.startswith("updated:")]
+    lines = map(str.strip, fold(unstamped_text(salvage_text(data))).splitlines())
+    return [line for line in lines if line]
 
 
 def _words(lines: Iterable[str]) -> set[str]:

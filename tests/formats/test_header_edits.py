@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_memsync.errors import UsageError
-from dsh_memsync.formats import header, notes
+from dsh_memsync.formats import header, notes, stamps
 from dsh_memsync.formats.lines import one_line
 
 NOW = datetime(2026, 10, 25, 8, 30, tzinfo=UTC)
@@ -139,7 +139,7 @@ def test_a_new_notes_header_is_valid_yaml(title, tags):
     ],
 )
 def test_a_stamp_is_renewed_in_its_own_key_and_spelling(before, after):
-    assert notes.restamped(header.parse(f"---\n{before}\n---\n"), NOW).render() == f"---\n{after}\n---\n"
+    assert stamps.restamped(header.parse(f"---\n{before}\n---\n"), NOW).render() == f"---\n{after}\n---\n"
 
 
 def test_a_value_that_an_alias_repeats_is_not_changed():

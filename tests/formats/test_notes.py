@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import pytest
@@ -91,8 +92,67 @@ def test_the_usual_keys_say_when_a_note_was_changed(lines):
     assert read(f"---\n{lines}\n---\n").updated == "2026-03-01T00:00:00.000Z"
 
 
-def test_prose_between_two_rules_is_no_header():
-    assert not header.parse("---\nRemember: the key is under the mat.\nAsk Ann first.\n---\n").has_header
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "Remember: the key is under the mat.\nAsk Ann first.",
+        "The plan is simple: we leave at dawn.",
+        "计划很简单: 我们黎明出发。",
+        "\nAnn moved to Oslo.\n\nName: Ann\n\nShe has two cats.\n",
+        "Name: Ann\n\nShe has two cats.",
+        "Ann moved to Oslo.\ntype: person",
+    ],
+)
+def test_prose_between_two_rules_is_no_header(prose):
+    assert not header.parse(f"---\n{prose}\n---\n").has_header
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Summary: We left at dawn.",
+        "date last read: 2020-01-01",
+        "What I learned today: We leave at dawn.\ntags: [a]",
+        "title: Two\nlines",
+        "stray\nid: a\ntitle: A",
+        "\nTitle: A\n",
+    ],
+)
+def test_an_untidy_header_is_still_one(lines):
+    assert header.parse(f"---\n{lines}\n---\n").has_header
+
+
+def test_only_tags_are_cleaned():
+    note = header.parse('---\naliases: ["#1 fan"]\nalias: [你好，世界]\ntags: [#a，b]\n---\n')
+    assert [note.items(key) for key in ("aliases", "alias", "tags")] == [
+        ("#1 fan",),
+        ("你好，世界",),
+        ("a", "b"),
+    ]
+
+
+@pytest.mark.parametrize("value", ['"a"' + " " * 64_000 + "x", '\\"' * 16_000, '\\"""\n' * 8000], ids=len)
+def test_a_long_line_of_toml_is_read_quickly(value):
+    start = time.process_time()
+    read(f"+++\ntitle = {value}\n+++\n")
+    assert time.process_time() - start < 1
+
+
+@pytest.mark.parametrize("after", ["", "again\r\n"])
+@pytest.mark.parametrize(
+    "added", ["appended by bash!\n", "- milk!\n", "it has no end!", "路由器在楼上", "odd\r\n"]
+)
+def test_utf_16_with_utf_8_appended_is_named_as_a_mix(added, after):
+    data = "\ufeffhello\r\n".encode("utf-16-le") + added.encode() + after.encode("utf-16-le")
+    assert "mix of encodings" in summarize("notes/a.md", data).problem
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "text", ["晚上", "上一个", "扡摣晥桧橩汫湭", "ਪੰਜਾਬੀ ਨ", "语：ગુજરાતી", "안녕하세요 😀"]
+)
+def test_utf_16_in_any_script_is_no_mix(text, encoding):
+    assert not summarize("notes/a.md", f"\ufeffa\r\n{text}".encode(encoding)).problem
 
 
 def test_a_file_in_a_code_page_is_named_with_the_cause():

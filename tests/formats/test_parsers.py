@@ -174,7 +174,5 @@ def test_any_text_makes_a_drop_that_keeps_it_or_a_named_error(text, title, tags)
     with contextlib.suppress(UsageError):
         title, data = inbox.compose_drop(text, title, tags)
         drop = header.parse(data.decode())
-        assert (drop.value("title"), notes.clean_body(drop.body)) == (
-            one_line(title),
-            notes.clean_body(header.parse(text).body),
-        )
+        assert drop.value("title") == one_line(title)
+        assert keeps_in_order(header.parse(text).body.split(), drop.body)

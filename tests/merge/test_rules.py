@@ -167,7 +167,7 @@ def test_a_displaced_header_value_goes_in_a_block_and_can_be_chosen():
     assert merged == note("theirs", block(laptop="title: theirs", phone="title: ours") + "text")
     assert settle(merged, "phone") == note("ours")
     assert settle(merged, "laptop") == note("theirs")
-    assert settle(merged, "both") == note("theirs", "title: ours\ntext")
+    assert settle(merged, "both") == note("theirs\n# title: ours")
 
 
 def test_the_notebook_keeps_each_line_at_its_time():

@@ -37,7 +37,7 @@ def test_a_title_or_a_tag_cannot_forge_a_header_key(laptop):
         "updated",
         "related",
     ]
-    assert document.body == "\ntext\n"
+    assert document.body == "\ntitle: body\n\ntext\n"
     assert document.value("id") == saved
 
 

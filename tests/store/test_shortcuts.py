@@ -7,7 +7,7 @@ from unittest import mock
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dsh_memsync.formats import dates, fields, header, index_json, words
+from dsh_memsync.formats import dates, header, index_json, words, yaml_fields
 from dsh_memsync.search.language import terms
 from dsh_memsync.store import layout
 
@@ -38,7 +38,7 @@ def test_dates(month, day, hour, second):
 
 @given(joined("a", " ", "'", '"', ":", "：", "|", ">", "\n", "\r\n", "\n  b", "\n- b", "\u2028", "#"))
 def test_header_values(value):
-    assert agrees(fields, "_PLAIN", lambda: header.parse(f"---\ntitle:{value}\n---\n").value("title"))
+    assert agrees(yaml_fields, "_PLAIN", lambda: header.parse(f"---\ntitle:{value}\n---\n").value("title"))
 
 
 @given(
@@ -54,7 +54,7 @@ def test_headers(lines):
 @example(" null")
 def test_header_lists(value):
     for shortcut in ("_PLAIN", "_PLAIN_FLOW", "_PLAIN_BLOCK"):
-        assert agrees(fields, shortcut, lambda: header.parse(f"---\ntags:{value}\n---\n").items("tags"))
+        assert agrees(yaml_fields, shortcut, lambda: header.parse(f"---\ntags:{value}\n---\n").items("tags"))
 
 
 _JSON = st.recursive(

@@ -10,7 +10,8 @@ import pytest
 from dsh_memsync.config.load import load
 from dsh_memsync.config.model import Source
 from dsh_memsync.formats.encoding import salvage_text
-from dsh_memsync.formats.names import note_paths, slug
+from dsh_memsync.formats.names import slug
+from dsh_memsync.formats.paths import note_paths
 from dsh_memsync.store.secrets.masking import masked, masked_together
 from dsh_memsync.store.secrets.scan import find_secrets
 
