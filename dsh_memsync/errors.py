@@ -41,6 +41,10 @@ class NotFoundError(MemsyncError):
     """The memory holds no such note, file, section or line."""
 
 
+class NotTextError(MemsyncError):
+    """The file is there, and cannot be read as text."""
+
+
 class RoleError(MemsyncError):
     """This device's role does not allow the request."""
 

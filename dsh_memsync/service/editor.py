@@ -184,7 +184,8 @@ def editable(folder: Folder, typed: str) -> str:
     if not is_editable(folder, path):
         raise UsageError(
             f"{typed} cannot be changed from the page. Give {config.soul_file}, {config.memory_file}, "
-            f"{NOTEBOOK}, or a .md file in notes/ or topics/ with a name that any system can hold."
+            f"{NOTEBOOK}, a note that syncs, or a .md file in notes/ or topics/ with a name that any system "
+            "can hold."
         )
     LocalText(folder).refuse_standing_in(typed.removeprefix("./"), path)
     place = folder.root / path

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memsync.config import Config
-from dsh_memsync.errors import MemsyncError
+from dsh_memsync.errors import NotTextError
 from dsh_memsync.formats.encoding import decode, why_not_text
 
 STATE_DIR = ".memsync"
@@ -118,7 +118,7 @@ def decoded(folder: Folder, path: str, data: bytes | None) -> str | None:
     """`data` as text. Raises an error that names `path` if it is none."""
     text = None if data is None else decode(data)
     if data is not None and text is None:
-        raise MemsyncError(
+        raise NotTextError(
             f"{folder.root / path} {why_not_text(data)}. It is left as it is. Save it as UTF-8."
         )
     return text

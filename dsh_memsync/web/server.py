@@ -45,6 +45,7 @@ _STATUSES = {
     errors.SecretError: HTTPStatus.BAD_REQUEST,
     errors.RoleError: HTTPStatus.FORBIDDEN,
     errors.NotFoundError: HTTPStatus.NOT_FOUND,
+    errors.NotTextError: HTTPStatus.UNPROCESSABLE_ENTITY,
     errors.DecisionError: HTTPStatus.CONFLICT,
     errors.OfflineError: HTTPStatus.BAD_GATEWAY,
     errors.BusyError: HTTPStatus.SERVICE_UNAVAILABLE,

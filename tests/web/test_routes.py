@@ -303,3 +303,9 @@ def test_correcting_a_topics_first_fact_takes_its_copy_out_of_the_description(ap
     plain.write("topics/bo.md", "---\nname: Bo\ndescription: in Oslo\n---\n- in Oslo\n")
     saved = api.post("note", action="update", path="topics/bo.md", content="- in Berlin")
     assert (saved["description"], saved["merged"]) == ("", False)
+
+
+def test_a_file_that_is_not_text_is_the_clients_error(api, plain):
+    plain.write("notes/gbk.md", "路由器".encode("gbk"))
+    for route in ("note", "file"):
+        assert "not UTF-8" in api.get(route, 422, path="notes/gbk.md")
