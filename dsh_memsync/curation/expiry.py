@@ -59,7 +59,8 @@ def _check(lock: WriteLocked, now: float) -> None:
         return
     take_back_interrupted(lock)
     trash_seconds = folder.config.trash_days * DAY
-    trashed, archived = list_trash(folder) if trash_seconds else [], archived_transcripts(folder)
+    trashed = [item for item in list_trash(folder) if item.is_surely_ours] if trash_seconds else []
+    archived = archived_transcripts(folder)
     checks = with_check(checks, now, {*(item.id for item in trashed), *archived})
     in_trash, in_archive = ages(checks, now, trash_seconds), ages(checks, now, ARCHIVE_SECONDS)
     # Deleting comes first, since it may be what makes room for the record.

@@ -16,7 +16,7 @@ from dsh_memsync.formats.lines import BOM
 from dsh_memsync.formats.names import numbered
 from dsh_memsync.formats.paths import DISTILLED
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.inbox import Transcript, add_turn, heading, last_said
+from dsh_memsync.store.inbox import Transcript, add_turn, heading, last_said, starts_as_a_transcript
 from dsh_memsync.store.locks import WriteLocked
 from dsh_memsync.store.secrets.masking import masked_together
 
@@ -105,7 +105,9 @@ def archive(lock: WriteLocked, pieces: Sequence[Piece], now: datetime) -> str | 
     source, target = folder.root / transcript.path, _archive_path(folder, transcript, now)
     if any(rest):
         done = b"".join(data[piece.start : piece.end] for piece in pieces)
-        write_file(folder.root / target, _with_bom(done, transcript.encoding), 0o600, folder.scratch)
+        write_file(
+            folder.root / target, _as_transcript(done, transcript.encoding, now), 0o600, folder.scratch
+        )
         write_file(source, _as_transcript(b"".join(rest), transcript.encoding, now), scratch=folder.scratch)
     else:
         (folder.root / DISTILLED).mkdir(exist_ok=True)
@@ -117,12 +119,12 @@ def archive(lock: WriteLocked, pieces: Sequence[Piece], now: datetime) -> str | 
 def archived_transcripts(folder: Folder) -> dict[str, str]:
     """Each path, by a name that differs when another transcript takes its place.
 
-    A file there that is not named as a transcript is the person's own.
+    A file there that is not named as a transcript, or does not start as one, is the person's own.
     """
     found = {}
     for path, entry in folder.files_in(DISTILLED):
-        with contextlib.suppress(FileNotFoundError):
-            if turns.is_dated(entry.name):
+        with contextlib.suppress(OSError):
+            if turns.is_dated(entry.name) and starts_as_a_transcript(folder, path):
                 found[f"{path} {entry.stat().st_mtime_ns}"] = path
     return found
 

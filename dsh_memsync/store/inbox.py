@@ -146,6 +146,11 @@ def _takes_a_turn(folder: Folder, path: str) -> bool:
     return encoding_of(start) == "utf-8" and turns.has_markers(text_of(start), path.removeprefix(INBOX))
 
 
+def starts_as_a_transcript(folder: Folder, path: str) -> bool:
+    """By its markers alone, for a file in `inbox/archive/`, where a vault has notes of its own."""
+    return turns.has_markers(text_of(_start_of(folder, path)), path.rpartition("/")[2])
+
+
 def _start_of(folder: Folder, path: str) -> bytes:
     start = folder.read(path, START_BYTES)
     return start.data if start else b""

@@ -6,6 +6,7 @@ Only its folders that are named by a time are ours. Obsidian keeps files there t
 import contextlib
 import itertools
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -38,6 +39,11 @@ class Trashed:
     @property
     def place(self) -> str:
         return f"{TRASH}/{self.id}/{self.path}"
+
+    @property
+    def is_surely_ours(self) -> bool:
+        """A folder that Obsidian put here may be named by a time too, but not to the millisecond."""
+        return bool(re.match(r"\d{8}-\d{6}-\d{3}", self.id))
 
     def as_json(self) -> dict[str, object]:
         return {"id": self.id, "path": self.path, "bytes": self.size, "deleted": format_date(self.at)}

@@ -133,3 +133,11 @@ def test_syncs_under_a_wrong_clock_or_in_another_zone_expire_nothing(laptop):
     laptop.run("sync", prefix=["faketime", "-f", "+3y"])
     laptop.run("sync", env={"TZ": "Pacific/Kiritimati"})
     assert laptop.trashed() == {"notes/x.md": ["the only copy\n"]}
+
+
+def test_a_vaults_notes_do_not_expire_for_the_dates_in_their_names(alone):
+    own = dict.fromkeys((".trash/20200101-101500/x.md", "inbox/archive/2020-01-01 trip.md"), "Mine.\n")
+    for path, text in own.items():
+        alone.write(path, text)
+    check(alone, *range(0, 70, 7))
+    assert alone.files() == own
