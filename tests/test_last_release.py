@@ -196,3 +196,16 @@ def test_an_old_primary_files_a_superseding_drop_as_a_plain_note_of_the_project(
     [new] = phone.notes_with("uses Bun")
     assert all(line in phone.read(new) for line in ("project: shop\n", "supersedes: tools\n", "包管理"))
     assert phone.read(TOOLS) == old
+
+
+def test_an_old_childs_drops_are_filed_in_a_vault(fleet, release):
+    new = Installed(fleet, "new", PROJECT, include=["*.md"])
+    new.write("inbox/idea.md", "A kite.\n")
+    new.sync()
+    old = Installed(fleet, "old", release, role="child")
+    old.sync()
+    for title in ("a: b #1", '"Quoted" words', "[x]", "null"):
+        old.call("memory_inbox", title=title, content=f"About {title}.")
+    new.sync()
+    assert list(new.files("inbox/*")) == ["inbox/idea.md"]
+    assert len(new.notes_with("About")) == 4

@@ -147,8 +147,11 @@ def _settle(folder: "Folder", action: str, path: str, keep: str, reporter: "Repo
             f"Made drops of what was written in {name_some(sent)}." if sent else "Nothing here can be sent."
         )
     if action == "restore":
-        back = resolve.restore_losses(folder, reporter, path)
-        return f"Brought back {name_some(back)}." if back else "No loss is held."
+        settled = resolve.restore_losses(folder, reporter, path)
+        back, trashed = list(filter(folder.exists, settled)), [p for p in settled if not folder.exists(p)]
+        said = [f"Brought back {name_some(back)}."] if back else []
+        said += [f"Moved {name_some(trashed)} to the trash."] if trashed else []
+        return " ".join(said) or "No loss is held."
     gone = resolve.confirm_losses(folder, reporter, path)
     return (
         f"Confirmed the change to {name_some(gone)}. The text stays in git history."

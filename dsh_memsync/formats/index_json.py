@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ _REQUIRED = ("id", "title", "tags", *_DATES, "size")
 _LINKS = ("related", "supersedes", "supersededBy")
 _flat_json = json.JSONEncoder(ensure_ascii=False).encode
 _ENTRIES_IN_A_PIECE = 250
+_START = b'{"version":1,"notes":[{"id":'
 
 
 def entry_for(note_id: str, note: Summary, earlier: Mapping[str, Any], fallback_date: str) -> Entry:
@@ -69,6 +71,12 @@ def parse(data: bytes | None) -> list[Entry] | None:
     ):
         return entries
     return None
+
+
+def is_foreign(data: bytes) -> bool:
+    """Whether a file has text, and is neither an index nor the start of one."""
+    start = b"".join(data[:200].split())[: len(_START)]
+    return not _START.startswith(start) and bool(re.search(rb"\w", data)) and parse(data) is None
 
 
 def render_entry(entry: Entry) -> bytes:

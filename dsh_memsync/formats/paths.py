@@ -6,6 +6,7 @@ INDEX = "index.json"
 NOTEBOOK = "notebook.md"
 NOTES = "notes/"
 TOPICS = "topics/"
+SKILLS = "skills/"
 INBOX = "inbox/"
 ARCHIVE = "notes/archive/"
 DONE = "inbox/done/"
@@ -17,7 +18,8 @@ BACKUPS = "backups"
 DISTILLED = "inbox/archive"
 VAULT = ".memsync-vault"
 """Says that the folder is a vault, whose `inbox/` holds the person's own notes."""
-_STAMPED = re.compile(r".+-\d{8}-\d{6}-.+")
+NO_VAULT = ".memsync-no-vault"
+"""What a person renames that file to, so that it is not written again."""
 _DROP_NAME = re.compile(rf"{INBOX}(?!(?i:readme\.md)$)[^/]+\.(?i:md|txt)")
 
 
@@ -39,9 +41,9 @@ def is_listed(path: str) -> bool:
     return path.startswith(NOTES) and path.endswith(".md") and path.count("/") == 1
 
 
-def is_drop_name(path: str, *, in_vault: bool = False) -> bool:
-    """In a vault, only the names that `drop` and `memory_inbox` give."""
-    return bool(_DROP_NAME.fullmatch(path) and (not in_vault or _STAMPED.fullmatch(path)))
+def is_drop_name(path: str) -> bool:
+    """Whether a drop can have this name. In a vault most such files are notes: ask `layout.is_drop`."""
+    return bool(_DROP_NAME.fullmatch(path))
 
 
 def archived_path(path: str) -> str:

@@ -37,6 +37,8 @@ _TOOL_TRAILER = "Tool: "
 _SCRATCH_REF = b"refs/memsync/scratch"
 REBUILD = "rebuild"
 """In place of a tool, for a commit that stands for others which could not be pushed."""
+IMPORT = "import"
+"""In place of a tool, for a commit of what was there before, which nobody wrote at that time."""
 
 
 @dataclass(frozen=True)
@@ -242,7 +244,7 @@ class History:
 
     def message(self, tool: str, text: str | None = None) -> bytes:
         subject = (text or "").strip() or self._config.commit_message.replace("{tool}", tool)
-        named = "" if text or tool in subject else f"{_TOOL_TRAILER}{tool}\n"
+        named = "" if tool != IMPORT and (text or tool in subject) else f"{_TOOL_TRAILER}{tool}\n"
         message = f"{subject}\n\n{named}Device: {self._config.device}\n"
         return message.replace("\0", "").encode(errors="replace")
 
@@ -383,11 +385,16 @@ def is_ours(commit: Commit) -> bool:
     return commit.message.rstrip().rpartition(b"\n")[2].startswith(b"Device: ")
 
 
+def is_import(commit: Commit) -> bool:
+    """By a trailer, since a person's own message may have the word too."""
+    return is_ours(commit) and f"\n{_TOOL_TRAILER}{IMPORT}\n".encode() in commit.message
+
+
 def subject_of(commit: Commit) -> str:
     """The message's first line, and the tool if `commitMessage` leaves it out."""
     first, *rest = commit.message.decode(errors="replace").strip().split("\n")
-    tools = [f"({line.removeprefix(_TOOL_TRAILER)})" for line in rest if line.startswith(_TOOL_TRAILER)]
-    return " ".join([first, *tools])
+    tools = (line.removeprefix(_TOOL_TRAILER) for line in rest if line.startswith(_TOOL_TRAILER))
+    return " ".join([first, *(f"({tool})" for tool in tools if tool not in first)])
 
 
 def time_of(commit: Commit) -> datetime:

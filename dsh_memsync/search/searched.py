@@ -19,7 +19,6 @@ from dsh_memsync.formats.paths import (
     NOTES,
     TOPICS,
     VAULT,
-    is_drop_name,
     is_prose,
     is_text_name,
 )
@@ -30,7 +29,7 @@ from dsh_memsync.repo.objects import holds
 from dsh_memsync.repo.setup import uses_repository
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.ignore_files import is_ignore_file
-from dsh_memsync.store.layout import Layout, Local, is_never
+from dsh_memsync.store.layout import Layout, Local, is_drop, is_never
 
 _NO_TEXT = (".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".pdf", ".mp3", ".mp4", ".zip")
 """The commonest attachments, which are not even opened."""
@@ -88,7 +87,7 @@ class Searched:
             return kind
         if _is_left_out(path):
             return None
-        if is_drop_name(path) and is_drop_name(path, in_vault=self.folder.exists(VAULT)):
+        if is_drop(self.folder, path):
             return Kind.DROP
         if path in (self.folder.config.soul_file, self.folder.config.memory_file):
             return Kind.FILE

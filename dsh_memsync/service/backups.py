@@ -1,6 +1,6 @@
 """Makes and deletes backups, and restores one as an edit that syncs like any other."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,6 +11,7 @@ from dsh_memsync.formats.encoding import decode, is_wiped
 from dsh_memsync.merge import identity
 from dsh_memsync.store.backups import (
     Backup,
+    Elsewhere,
     Reason,
     Restore,
     contents,
@@ -94,26 +95,39 @@ def restore_backup(
         rules = list(filter(edit.local.depends_on, changed))
         changed = {path: content for path, content in changed.items() if path not in rules}
         added = {path: content.data for path, content in changed.items() if edit.read_bytes(path) is None}
-        key: Callable[[str], str] = str.casefold if folder.ignores_case else str
-        known = set(map(key, saved))
-        later = sorted(path for path, _ in memory_files(folder) if key(path) not in known)
+        elsewhere, singles = edit.local.notes_elsewhere(), single_files(folder.config)
+        later = _came_later(folder, backup, saved, elsewhere)
+        notes = backup.elsewhere.synced if backup.elsewhere else []
+        unplaced = [path for path in saved if "/" not in path and path not in singles and path not in notes]
         going = set(later) if exact else set()
         if is_whole and not exact:
-            going = _moved(edit, added, later) | (_added_by_restore(folder, backup) & set(later))
+            going = _moved(edit, added, later, {*singles, *unplaced}) | (
+                _added_by_restore(folder, backup) & set(later)
+            )
         rules += filter(edit.local.depends_on, sorted(going))
         going -= {*rules, *withdrawn.values()}
         for path in sorted(going):
             edit.trash(path, now)
         for path, content in changed.items():
             edit.put_back(path, content.data, content.mode)
-        singles = single_files(folder.config)
-        unplaced = [path for path in saved if "/" not in path and path not in singles]
         before = None
         if changed or going:
             restore = Restore(backup.id, list(added))
-            before = create_backup(edit.lock, Reason.RESTORE, now, progress, restore, also=unplaced)
+            before = create_backup(
+                edit.lock, Reason.RESTORE, now, progress, elsewhere, restore, also=unplaced
+            )
     left = [path for path in later if path not in going]
     return Restored(list(changed), sorted(going), left, lost, unplaced, local, rules, before)
+
+
+def _came_later(folder: Folder, backup: Backup, saved: Mapping[str, str], elsewhere: Elsewhere) -> list[str]:
+    """The present files that the backup would have taken, had they been there."""
+    present = {path for path, _ in memory_files(folder)}
+    if backup.elsewhere:
+        present |= set(elsewhere.synced).difference(backup.elsewhere.local, saved.values())
+    key: Callable[[str], str] = str.casefold if folder.ignores_case else str
+    known = set(map(key, saved))
+    return sorted(path for path in present if key(path) not in known)
 
 
 def _keep_here(edit: Edit, path: str, content: Content, moved_to: str | None) -> str:
@@ -128,7 +142,7 @@ def _added_by_restore(folder: Folder, backup: Backup) -> set[str]:
     return {names.get(path, path) for path in backup.restore.added} if backup.restore else set()
 
 
-def _moved(edit: Edit, missing: Mapping[str, bytes], later: Sequence[str]) -> set[str]:
+def _moved(edit: Edit, missing: Mapping[str, bytes], later: Sequence[str], no_notes: Set[str]) -> set[str]:
     """Those of `later` that are one of the `missing` files, archived, moved or renamed.
 
     A local file does not make way for one that syncs.
@@ -136,20 +150,19 @@ def _moved(edit: Edit, missing: Mapping[str, bytes], later: Sequence[str]) -> se
     if not missing:
         return set()
     found: dict[tuple[str, str], list[str]] = {}
-    for path in later:
+    for path in set(later) - no_notes:
         for mark in _marks(path, edit.read_bytes(path) or b""):
             found.setdefault(mark, []).append(path)
-    marks = ((path, mark) for path, data in missing.items() for mark in _marks(path, data))
+    marks = ((path, mark) for path in missing.keys() - no_notes for mark in _marks(path, missing[path]))
     moves = ((path, found[mark][0]) for path, mark in marks if len(found.get(mark, ())) == 1)
     return {to for path, to in moves if path in edit.local or to not in edit.local}
 
 
 def _marks(path: str, data: bytes) -> Iterator[tuple[str, str]]:
     """What a note or a topic keeps when it moves. Notes made from one template can share an id."""
-    if "/" in path:
-        yield "name", identity(path)
-        if not is_wiped(data):
-            yield "text", digest(data)
-        note = header.parse(decode(data) or "")
-        if note.value("created") and note.value("title"):
-            yield "header", repr([note.value(key) for key in ("id", "created", "title")])
+    yield "name", identity(path)
+    if not is_wiped(data):
+        yield "text", digest(data)
+    note = header.parse(decode(data) or "")
+    if note.value("created") and note.value("title"):
+        yield "header", repr([note.value(key) for key in ("id", "created", "title")])

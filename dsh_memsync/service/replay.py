@@ -5,6 +5,7 @@ only they caused is gone too. Reverting from the tip would leave its block, and 
 other side had deleted.
 """
 
+import functools
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,12 +13,13 @@ from dataclasses import dataclass, replace
 
 from dsh_memsync.formats import header
 from dsh_memsync.formats.encoding import decode, encode_like
-from dsh_memsync.formats.paths import is_drop_name, is_prose
+from dsh_memsync.formats.paths import is_prose
 from dsh_memsync.merge import Files, Names, Sides, locate_versions, merge_files
 from dsh_memsync.merge.likeness import facts_in
 from dsh_memsync.merge.moves import is_same_text
 from dsh_memsync.repo.objects import Change
 
+IsDrop = Callable[[str, bytes], bool]
 RESTORED_ARM = "undo"
 """In a conflict block, it names the text from before the undone change."""
 Ids = Mapping[str, str]
@@ -80,9 +82,12 @@ class Difference:
 class Replay:
     """Follows the files that the undone changes touched through `steps`."""
 
-    def __init__(self, steps: Sequence[Step], names: Names, file_of: Callable[[str], str]) -> None:
+    def __init__(
+        self, steps: Sequence[Step], names: Names, file_of: Callable[[str], str], is_drop: IsDrop
+    ) -> None:
         """`steps` have parents first, and at most one parent outside. `file_of` gives a path's file."""
         self._steps, self._names, self._file_of = steps, names, file_of
+        self._take_back = functools.partial(take_back, is_drop=is_drop)
         self._order = {step.oid: at for at, step in enumerate(steps)}
         self._files = {file_of(change.path) for step in steps for change in step.undone}
         self._merges: list[_Merge] = []
@@ -109,7 +114,7 @@ class Replay:
 
         for number, merge in enumerate(self._merges):
             progress(f"Merging: {number} of {len(self._merges)}")
-            rule = take_back if merge.takes_back else _merge_again
+            rule = self._take_back if merge.takes_back else _merge_again
             made[merge] = rule(
                 files(merge.base), files(merge.ours), files(merge.theirs), merge.sides, self._names
             )
@@ -225,7 +230,9 @@ def _merge_again(base: Files, ours: Files, theirs: Files, sides: Sides, names: N
     return merge_files(base, ours, theirs, lambda _: sides, names)
 
 
-def take_back(made: Files, earlier: Files, present: Files, sides: Sides, names: Names) -> Files:
+def take_back(
+    made: Files, earlier: Files, present: Files, sides: Sides, names: Names, is_drop: IsDrop
+) -> Files:
     """`present`, without the change that led from `earlier` to `made`. What came after it stays."""
     result: dict[str, bytes] = {}
     for name in dict.fromkeys(map(names.identity, (*made, *earlier, *present))):
@@ -234,7 +241,7 @@ def take_back(made: Files, earlier: Files, present: Files, sides: Sides, names: 
                 result.update(_added_since(now[0], old[1], now[1], sides))
             elif old and before and not now:
                 # Whoever deleted what a rewrite had left never saw the text that it replaced.
-                if not is_same_text(before[1], old[1]) and not is_drop_name(before[0]):
+                if not is_same_text(before[1], old[1]) and not is_drop(*before):
                     result.update([before])
             else:
                 if old and before and now and now[0] != old[0]:

@@ -10,7 +10,6 @@ from dsh_memsync.failures import PublicRepositoryError
 from dsh_memsync.formats import conflicts
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode, is_wiped
-from dsh_memsync.formats.paths import is_drop_name
 from dsh_memsync.merge import Sides, identity, merge_files, twins
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo.clone import Clone
@@ -24,7 +23,7 @@ from dsh_memsync.source import absolute
 from dsh_memsync.status.report import State, Status
 from dsh_memsync.store.folder import Folder, read_text
 from dsh_memsync.store.ignore_files import is_ignore_file
-from dsh_memsync.store.layout import is_never
+from dsh_memsync.store.layout import is_drop, is_never
 from dsh_memsync.store.locks import BothLocked, sync_lock, write_lock_too
 from dsh_memsync.store.presence import require_here
 from dsh_memsync.store.swap import Swapper
@@ -139,7 +138,7 @@ def send_held(folder: Folder, only: str | None, reporter: Reporter) -> list[str]
         stored = clone.history.read(entry.oid for entry in entries.values() if entry)
         for path, entry in entries.items():
             ours = read_files(folder, [path])
-            if (entry or not is_drop_name(path)) and decode(ours.get(path, b"")) is not None:
+            if (entry or not is_drop(folder, path)) and decode(ours.get(path, b"")) is not None:
                 base = {path: stored[entry.oid]} if entry else {}
                 fold_into(folder, swapper, base, ours, base, ours)
                 sent.append(path)

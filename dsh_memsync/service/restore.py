@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dsh_memsync.errors import MemsyncError, NotFoundError, UsageError
 from dsh_memsync.formats.dates import local_now
-from dsh_memsync.formats.paths import VAULT, is_drop_name
+from dsh_memsync.formats.paths import NO_VAULT, VAULT, is_drop_name
 from dsh_memsync.formats.times import EXAMPLES, read_time
 from dsh_memsync.merge import identity, twins
 from dsh_memsync.repo.clone import Clone
@@ -14,7 +14,7 @@ from dsh_memsync.repo.history import time_of
 from dsh_memsync.repo.objects import EXECUTABLE, Entry, holds
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.history import EVERYTHING, is_in, places_of, require_history, unsent_commits
-from dsh_memsync.store.layout import Scope, scope_of
+from dsh_memsync.store.layout import Scope, is_drop, scope_of
 from dsh_memsync.sync.editing import Edit, editing
 from dsh_memsync.sync.local_text import STAYS
 from dsh_memsync.sync.moves import Past, moves_in
@@ -175,6 +175,7 @@ def _deleted(clone: Clone, tip: str | None, place: str) -> dict[str, Entry]:
 
 def _restorable(clone: Clone, files: Mapping[str, Entry]) -> Iterator[tuple[str, Entry]]:
     """Those of `files` that sync. Drops are left out, since they would be filed a second time."""
-    is_vault = clone.folder.exists(VAULT)
-    kept = (path for path in files if path != VAULT and not is_drop_name(path, in_vault=is_vault))
+    stored = clone.history.read(entry.oid for path, entry in files.items() if is_drop_name(path))
+    drops = {path for path, entry in files.items() if is_drop(clone.folder, path, stored.get(entry.oid))}
+    kept = (path for path in files if path not in drops and path not in (VAULT, NO_VAULT))
     return ((path, files[path]) for path in kept if _syncs(clone, path))

@@ -52,9 +52,11 @@ def read_file(access: Access, typed: str) -> Result:
         raise NotFoundError(f"There is no file {path} in the memory. op list shows the files.")
     if inbox.is_transcript(path, data):
         raise UsageError(f"{path} is a transcript, which no tool reads.")
+    if (local := access.local_text()).is_outside(path):
+        raise UsageError(f"{path} is outside what syncs, so no tool reads it. The key `include` adds files.")
     refuse_if_left_over(folder, path)
     access.seen.read(folder, path, text := decoded(folder, path, data) or "")
-    return Result(text).about(path, access.local_text())
+    return Result(text).about(path, local)
 
 
 def list_files(folder: Folder, prefix: str) -> Result:
@@ -143,7 +145,7 @@ def _matches(folder: Folder, wanted: str) -> Iterator[tuple[str, Glimpse]]:
     others = [top for top in folder.subfolders() if f"{top}/" not in (TOPICS, INBOX) and not is_never(top)]
     local = LocalText(folder)
     for path, text in _texts(folder, "", TOPICS[:-1], *others):
-        lines = split_lines(text) if wanted in fold_for_search(text) else ()
+        lines = split_lines(text) if wanted in fold_for_search(text) and not local.is_outside(path) else ()
         shown = visible(folder.config, path, text) if lines and path == folder.config.memory_file else text
         for number, line in enumerate(lines, 1):
             if wanted in fold_for_search(line) and line.removeprefix(BOM).strip() in shown:

@@ -1,6 +1,7 @@
 """Takes back the changes since a time, or some commits, as one new change: plan, carry out, commit."""
 
 import contextlib
+import functools
 import os
 import re
 from collections import Counter, defaultdict
@@ -14,13 +15,13 @@ from dsh_memsync.formats.conflicts import has_block
 from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode, encode_like, is_wiped
 from dsh_memsync.formats.names import printable
-from dsh_memsync.formats.paths import ARCHIVE, DONE, INBOX, INDEX, is_drop_name
+from dsh_memsync.formats.paths import ARCHIVE, DONE, INDEX, is_drop_name
 from dsh_memsync.formats.places import Line, Outline, Place
 from dsh_memsync.merge import Files, Names, Sides
 from dsh_memsync.merge.moves import find_moves
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo.clone import Clone
-from dsh_memsync.repo.history import History, Logged, device_of, is_ours, subject_of, time_of
+from dsh_memsync.repo.history import History, Logged, device_of, is_import, is_ours, subject_of, time_of
 from dsh_memsync.repo.objects import EXECUTABLE, PLAIN, Change, Commit, Entry, oid_of
 from dsh_memsync.search.entries import id_of
 from dsh_memsync.service.history import require_history
@@ -28,16 +29,16 @@ from dsh_memsync.service.replay import RESTORED_ARM, Difference, Replay, Step, t
 from dsh_memsync.spelling import count
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import is_transcript
-from dsh_memsync.store.layout import Scope, scope_of
+from dsh_memsync.store.layout import Scope, is_drop, is_message, scope_of
 from dsh_memsync.store.locks import sync_lock, write_lock
 from dsh_memsync.store.writes import pending_writes
-from dsh_memsync.sync.commit import drafts_of
+from dsh_memsync.sync.commit import drafts_of, has_hand_edits
 from dsh_memsync.sync.cycle import Request, fetch_only, sync_once
 from dsh_memsync.sync.editing import Edit, editing, why_not_writable
 from dsh_memsync.sync.holds import guarded_scan
 from dsh_memsync.sync.integrate import integrate
 from dsh_memsync.sync.local_text import STAYS, LocalText
-from dsh_memsync.sync.moves import moves_in
+from dsh_memsync.sync.moves import moves_in, still_synced
 from dsh_memsync.sync.timeline import made_by, made_since, named_by
 
 TOOL = "undo"
@@ -103,14 +104,14 @@ def plan_undo(folder: Folder, selection: Selection, reporter: Reporter, *, dry_r
     if not (dry_run or folder.config.writes_everything):
         raise RoleError(why_not_writable(folder.config))
     plan = Plan()
-    has_hand_edits = (_rehearse_cycle if dry_run else _run_cycle)(folder, reporter, plan)
+    was_edited = (_rehearse_cycle if dry_run else _run_cycle)(folder, reporter, plan)
     clone = Clone(folder, reporter)
     plan.tip = plan.tip or clone.head
     if plan.tip:
         reporter.progress("Reading the history")
         log = clone.history.log(None, plan.tip)
         chosen = _choose(clone, log, selection, plan.remarks)
-        if has_hand_edits and selection.since:
+        if was_edited and selection.since:
             chosen -= _hand_edits(clone, log, chosen, None if dry_run else plan.remarks)
         _work_out(clone, log, chosen, selection.since is None, plan)
     return plan
@@ -120,7 +121,7 @@ def apply_undo(folder: Folder, plan: Plan, reporter: Reporter) -> list[Action]:
     """Writes the plan to the folder, all or nothing. Newer and uncommitted text is merged in and stays."""
     now = local_now()
     done: list[Action] = []
-    sides = Sides(RESTORED_ARM, folder.config.device)
+    sides, is_a_drop = Sides(RESTORED_ARM, folder.config.device), functools.partial(is_drop, folder)
     with editing(folder, TOOL, is_new_text=False, progress=reporter.progress) as edit:
         committed: dict[str, bytes] = {}
         for one in plan.differences:
@@ -136,7 +137,9 @@ def apply_undo(folder: Folder, plan: Plan, reporter: Reporter) -> list[Action]:
                 plan.remarks.append(f"{min(here)}: left alone, as it {STAYS}. Move it away, then undo again.")
                 continue
             committed |= one.actual
-            done += _actions(present, take_back(one.actual, one.wanted, present, sides, plan.names))
+            done += _actions(
+                present, take_back(one.actual, one.wanted, present, sides, plan.names, is_a_drop)
+            )
         withdrawn = edit.withdrawn({a.to: a.new for a in done if a.to and not a.path})
         plan.remarks += [
             f"{path}: left alone, as it is now {to}, which {STAYS}." for path, to in withdrawn.items()
@@ -198,12 +201,11 @@ def _if_reachable(folder: Folder, plan: Plan) -> Iterator[None]:
 
 def _run_cycle(folder: Folder, reporter: Reporter, plan: Plan) -> bool:
     """Commits and pulls. Returns whether it committed edits by hand."""
-    by_tools = {path for write in pending_writes(folder).values() for path in write.paths}
-    committed = sync_once(folder.config, Request(pull=False, push=False), reporter).committed
+    outcome = sync_once(folder.config, Request(pull=False, push=False), reporter)
     with _if_reachable(folder, plan):
         if folder.config.auto_pull:
             sync_once(folder.config, Request(push=False), reporter)
-    return not by_tools.issuperset(committed)
+    return outcome.has_hand_edits
 
 
 def _rehearse_cycle(folder: Folder, reporter: Reporter, plan: Plan) -> bool:
@@ -216,9 +218,9 @@ def _rehearse_cycle(folder: Folder, reporter: Reporter, plan: Plan) -> bool:
         history = clone.history
         with write_lock(folder, reporter.waiting):
             writes = pending_writes(folder).values()
-            edits = guarded_scan(clone, writes)[0].edits
+            found = guarded_scan(clone, writes)[0]
         tools = {path: write.tool for write in writes for path in write.paths}
-        drafts = drafts_of(clone, edits, tools)
+        drafts = drafts_of(clone, found.edits, tools, found.imports)
         plan.tip = history.build(clone.head, drafts) if drafts else clone.head
         if clone.shared and not history.is_ancestor(clone.shared, clone.fetched or clone.shared):
             plan.remarks.append("The remote's history was rewritten. Run `dsh-memsync sync` first.")
@@ -227,7 +229,7 @@ def _rehearse_cycle(folder: Folder, reporter: Reporter, plan: Plan) -> bool:
             base = history.merge_base(plan.tip, clone.fetched)
             unpushed = history.commits(base, plan.tip) if plan.tip else []
             plan.tip = integrate(clone, base, unpushed, may_merge=True)
-    return any(path not in tools for path in edits)
+    return has_hand_edits(clone, drafts)
 
 
 def _hand_edits(clone: Clone, log: Sequence[Commit], chosen: set[str], remarks: list[str] | None) -> set[str]:
@@ -260,6 +262,12 @@ def _choose(clone: Clone, log: Sequence[Logged], selection: Selection, remarks: 
                 f"The first commit of {device_of(commit)} stays, since it holds what the folder had before. "
                 f"`dsh-memsync undo {commit.oid[:8]}` takes it back."
             )
+        elif commit.oid in chosen and is_import(commit):
+            chosen.remove(commit.oid)
+            remarks.append(
+                f"An import by {device_of(commit)} stays, since it holds what was there before it began to "
+                f"sync. `dsh-memsync undo {commit.oid[:8]}` takes it back."
+            )
     for device, commits in doubtful.items():
         span = f"{commits[0].parents[0][:8]}..{commits[-1].oid[:8]} --device {shell_word(device)}"
         remarks.append(
@@ -282,7 +290,7 @@ def _since_the_first(log: Sequence[Commit], chosen: Collection[str]) -> tuple[st
 
 def _work_out(clone: Clone, log: Sequence[Commit], chosen: set[str], is_by_id: bool, plan: Plan) -> None:
     """Replays history without the `chosen` commits, and puts the files that differ into `plan`."""
-    history, config = clone.history, clone.config
+    history = clone.history
     start, later = _since_the_first(log, chosen)
     commits = history.with_changes(later)
     against_first = history.changes_from_first_parent([c for c in commits if len(c.parents) > 1])
@@ -302,12 +310,15 @@ def _work_out(clone: Clone, log: Sequence[Commit], chosen: set[str], is_by_id: b
         plan.executables |= {c.path for c in undone if c.old and c.old.mode == EXECUTABLE}
 
     linear = [
-        [c for c in (*s.kept, *s.undone) if not c.path.startswith(INBOX)] for s in steps if len(s.parents) < 2
+        [c for c in (*s.kept, *s.undone) if not is_message(clone.folder, c.path)]
+        for s in steps
+        if len(s.parents) < 2
     ]
     moves = [move for found in moves_in(history, linear) for move in found.items()]
     names = plan.names = Names([*moves, *(_respellings(linear) if clone.folder.ignores_case else ())])
     tree = {path: entry.oid for path, entry in history.files(start).items() if entry.is_file}
-    replay = Replay(steps, names, lambda path: names.identity(_BESIDE.sub("", path)))
+    is_a_drop = functools.partial(is_drop, clone.folder)
+    replay = Replay(steps, names, lambda path: names.identity(_BESIDE.sub("", path)), is_a_drop)
     found = replay.differences(tree, filed.read, clone.reporter.progress)
     for one in found:
         if rules := [path for path in {*one.actual, *one.wanted} if local.depends_on(path)]:
@@ -317,10 +328,8 @@ def _work_out(clone: Clone, log: Sequence[Commit], chosen: set[str], is_by_id: b
         elif not any(is_transcript(path, data) for path, data in (*one.actual.items(), *one.wanted.items())):
             plan.differences.append(_respelled(one) if clone.folder.ignores_case else one)
 
-    deleted = [path for one in found for path in one.stays_deleted if not is_drop_name(path)]
-    outside = [
-        a.to for a in plan.actions if a.to and a.to != a.path and scope_of(a.to, config) is Scope.OTHER
-    ]
+    deleted = [path for one in found for path in one.stays_deleted if not is_a_drop(path)]
+    outside = _outside(clone, plan.actions)
     for paths, why in (
         (untouched - {INDEX}, "left alone, as no file that this device syncs."),
         (deleted, "deleted by a change that stays. `dsh-memsync restore PATH` brings a file back."),
@@ -331,6 +340,17 @@ def _work_out(clone: Clone, log: Sequence[Commit], chosen: set[str], is_by_id: b
         ),
     ):
         plan.remarks += [f"{name_some(sorted(paths))}: {why}"] if paths else []
+
+
+def _outside(clone: Clone, actions: Iterable[Action]) -> set[str]:
+    """The paths that files come back to, and at which they will not sync."""
+    back = {
+        a.to: a
+        for a in actions
+        if a.to and a.to != a.path and scope_of(a.to, clone.config, a.new) is Scope.OTHER
+    }
+    versions = {to: oid_of(action.new, like=clone.head) for to, action in back.items() if clone.head}
+    return back.keys() - still_synced(clone, {a.path: to for to, a in back.items() if a.path}, versions)
 
 
 def _is_in_reach(change: Change, local: LocalText) -> bool:

@@ -1,5 +1,6 @@
 """Whether this device is in sync, worked out from the folder and the repository alone."""
 
+import contextlib
 import enum
 import time
 from collections.abc import Iterator, Mapping
@@ -8,22 +9,24 @@ from datetime import datetime
 from typing import Any
 
 from dsh_memsync.config import Config
+from dsh_memsync.config.keys import ruling
 from dsh_memsync.durable import is_full
 from dsh_memsync.errors import DiskError, MemsyncError, PausedError, explain, name_some
 from dsh_memsync.formats.dates import format_date, parse_date
 from dsh_memsync.formats.names import name_key
-from dsh_memsync.formats.paths import INBOX
+from dsh_memsync.formats.paths import DISTILLED, INBOX, is_text_name
 from dsh_memsync.merge import is_beside
 from dsh_memsync.progress import Reporter
 from dsh_memsync.redact import redact
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.objects import Change
 from dsh_memsync.repo.setup import has_repository, remote_url, require_repository, require_syncable
+from dsh_memsync.store.backups import other_files
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.health import Health, Trouble, read_health
-from dsh_memsync.store.inbox import LONG_WAIT_SECONDS
+from dsh_memsync.store.inbox import LONG_WAIT_SECONDS, starts_as_a_transcript
 from dsh_memsync.store.index import drops_in, findings_and_problems
-from dsh_memsync.store.layout import Local, Scope, is_never, scope_of
+from dsh_memsync.store.layout import Local, Scope, is_included, is_never, scope_of
 from dsh_memsync.store.ledger import job_troubles
 from dsh_memsync.store.locks import daemon_pid, waiting_since, write_lock
 from dsh_memsync.store.meaning import meaning_warning
@@ -294,7 +297,19 @@ def _add_changes(status: Status, clone: Clone, drops: Mapping[str, bytes]) -> No
             f"Not synced, as they are not memory: {name_some(sorted(found.outside), 20)}. To sync one, add "
             "it to `include` in the configuration."
         )
-    status.warnings += _ignored_drops(clone, found, drops)
+    status.warnings += _ignored_drops(clone, found, drops) + _in_our_places(clone.folder)
+
+
+def _in_our_places(folder: Folder) -> list[str]:
+    """The notes that `include` covers, in folders that a vault may have had before they were ours."""
+    config, own = folder.config, []
+    archived = (path for path, _ in folder.files_in(DISTILLED, deep=True))
+    for path in (*other_files(folder), *archived) if config.include else ():
+        if is_text_name(path) and is_included(path, config) and not ruling(config.exclude)(path):
+            with contextlib.suppress(OSError):
+                own += [] if starts_as_a_transcript(folder, path) else [path]
+    why = "backups/ and inbox/archive/ stay on the device. Move it elsewhere, or add it to `exclude`"
+    return [f"{name_some(sorted(own))} cannot sync, although `include` covers it: {why}."] if own else []
 
 
 def _ignored_drops(clone: Clone, found: Scan, drops: Mapping[str, bytes]) -> list[str]:

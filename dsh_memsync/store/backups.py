@@ -24,6 +24,8 @@ from dsh_memsync.store.locks import WriteLocked, write_lock
 from dsh_memsync.store.records import Record
 
 _UNFINISHED = ".unfinished"
+DAMAGED = "damaged-git-"
+"""Starts the name of a repository that was put aside."""
 
 
 class Reason(enum.StrEnum):
@@ -37,7 +39,14 @@ class Names(NamedTuple):
     core: str
 
 
-_DEFAULT_NAMES = Names("soul.md", "MEMORY.md")
+DEFAULT_NAMES = Names("soul.md", "MEMORY.md")
+
+
+class Elsewhere(NamedTuple):
+    """The notes outside `notes/` and `topics/`, as in a vault. A backup takes those that sync."""
+
+    synced: list[str]
+    local: list[str]
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,10 @@ class Backup:
     restore: Restore | None = None
     local: Sequence[str] = ()
     """Those of its files that were ignored or excluded when it was made."""
+    elsewhere: Elsewhere | None = None
+    """None for a backup that did not look there."""
+    has_meta: bool = True
+    """Without it, the folder may be the person's own."""
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -81,6 +94,7 @@ def create_backup(
     reason: Reason,
     now: datetime,
     progress: Callable[[str], None],
+    elsewhere: Elsewhere,
     restore: Restore | None = None,
     also: Collection[str] = (),
 ) -> Backup:
@@ -93,7 +107,7 @@ def create_backup(
     number = earlier[0].number + 1 if earlier else 1
     with _unfinished(folder) as stage:
         stage.mkdir(parents=True)
-        paths = [*(path for path, _ in memory_files(folder)), *also]
+        paths = list(dict.fromkeys([*(path for path, _ in memory_files(folder)), *elsewhere.synced, *also]))
         copies, local = (
             list(_copy(folder, paths, stage, progress)),
             tuple(filter(Layout(folder).rule_for, paths)),
@@ -103,9 +117,20 @@ def create_backup(
         size = sum(copy.stat().st_size for copy in copies)
         meta = {"at": int(now.timestamp() * 1000), "files": len(copies), "bytes": size, "complete": True}
         why = {"reason": reason, "restore": restore and vars(restore)} | ({"local": local} if local else {})
-        Record.BACKUP_META.at(stage).write({**meta, "number": number, "names": names._asdict(), **why})
+        places = {"names": names._asdict(), "elsewhere": elsewhere._asdict()}
+        Record.BACKUP_META.at(stage).write({**meta, "number": number, **places, **why})
         made = Backup(
-            _new_name(folder, now), now, len(copies), size, True, number, reason, names, restore, local
+            _new_name(folder, now),
+            now,
+            len(copies),
+            size,
+            True,
+            number,
+            reason,
+            names,
+            restore,
+            local,
+            elsewhere,
         )
         stage.rename(_root(folder) / made.id)
         flush_folders([_root(folder)])
@@ -137,7 +162,7 @@ def _surplus(made: Backup, earlier: Sequence[Backup], keep: int) -> list[Backup]
     Of those, the one being restored stays. So does the first of a row of restores, which has the memory
     from before a person began to try one backup after another.
     """
-    rivals = [backup for backup in earlier if bool(backup.restore) == bool(made.restore)]
+    rivals = [backup for backup in earlier if backup.has_meta and bool(backup.restore) == bool(made.restore)]
     if not made.restore:
         return rivals[keep - 1 :]
     row = [backup.id for backup in itertools.takewhile(lambda backup: backup.restore, earlier)]
@@ -172,6 +197,15 @@ def list_backups(folder: Folder) -> list[Backup]:
     )
 
 
+def other_files(folder: Folder) -> Iterator[str]:
+    """What the person keeps in `backups/`."""
+    ours = {_UNFINISHED, *(backup.id for backup in list_backups(folder) if backup.has_meta)}
+    yield from (path for path, _ in folder.files_in(BACKUPS))
+    for name in folder.subfolders(BACKUPS):
+        if name not in ours and not name.startswith(DAMAGED):
+            yield from (path for path, _ in folder.files_in(f"{BACKUPS}/{name}", deep=True))
+
+
 def find_backup(folder: Folder, name: str) -> Backup:
     wanted = name.strip().removeprefix(f"{BACKUPS}/").rstrip("/")
     if found := next((backup for backup in list_backups(folder) if backup.id == wanted), None):
@@ -191,12 +225,13 @@ def _read(folder: Folder, name: str, at: datetime) -> Backup:
             names=Names(**meta.get("names", {})),
             restore=Restore(**meta["restore"]) if meta.get("restore") else None,
             local=tuple(meta.get("local", ())),
+            elsewhere=Elsewhere(**meta["elsewhere"]) if "elsewhere" in meta else None,
         )
 
     if backup := Record.BACKUP_META.at(_root(folder) / name).read(from_meta):
         return backup
     sizes = [entry.stat().st_size for _, entry in memory_files(inside(folder, name))]
-    return Backup(name, at, len(sizes), sum(sizes), is_complete=False)
+    return Backup(name, at, len(sizes), sum(sizes), is_complete=False, has_meta=False)
 
 
 def contents(folder: Folder, backup: Backup) -> dict[str, str]:
@@ -206,9 +241,11 @@ def contents(folder: Folder, backup: Backup) -> dict[str, str]:
         path for path, _ in source.files_in("") if path != Record.BACKUP_META.pattern and not is_never(path)
     ]
     found = {path: path for path, _ in memory_files(source) if "/" in path or path == NOTEBOOK}
+    for path in backup.elsewhere.synced if backup.elsewhere else ():
+        found |= {path: path} if not is_never(path) and source.exists(path) else {}
     named = {names[path]: path for path in names if path in top}
     if backup.is_complete:
-        others = [path for path in top if path not in (NOTEBOOK, *named.values())]
+        others = [path for path in top if path not in found and path not in named.values()]
         vacant = [name for name in _names(folder.config) if name not in named]
         is_clear = not backup.names and len(others) == len(vacant) == 1
         found |= dict(zip(vacant if is_clear else others, others, strict=True))
@@ -223,7 +260,7 @@ def present_names(config: Config, earlier: Names | None) -> dict[str, str]:
     now = _names(config)
     return {
         old: new
-        for names in ([earlier] if earlier else [_DEFAULT_NAMES, now])
+        for names in ([earlier] if earlier else [DEFAULT_NAMES, now])
         for old, new in zip(names, now, strict=True)
     }
 

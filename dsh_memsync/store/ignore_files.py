@@ -140,8 +140,9 @@ class IgnoreFiles:
         }
 
     @property
-    def recorded(self) -> list[str]:
-        return list(self._known)
+    def recorded(self) -> dict[str, Rules]:
+        """The rules that each file had when a cycle last saw it."""
+        return {name: Rules(known.patterns) for name, known in self._known.items()}
 
     def doubt(self, name: str, earlier: Rules | None = None) -> None:
         """The file's change is no person's choice. `earlier` stands in if the record lacks the file."""

@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dsh_memsync.durable import flush, flush_folders, write_unflushed
+from dsh_memsync.durable import flush, flush_folders, write_file, write_unflushed
 from dsh_memsync.formats.dates import format_date
-from dsh_memsync.formats.paths import INBOX, INDEX, VAULT, is_drop_name, is_text_name
+from dsh_memsync.formats.index_json import is_foreign
+from dsh_memsync.formats.names import numbered
+from dsh_memsync.formats.paths import INBOX, INDEX, NO_VAULT, PRIVATE, VAULT, is_drop_name, is_text_name
 from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import Bookmark, Catalog, Loaded, index_digest, open_catalog, outlasting_damage
 from dsh_memsync.store.changes import Reader, changes_since, feed_name
 from dsh_memsync.store.folder import Folder, settled_version
-from dsh_memsync.store.layout import Layout, is_never
+from dsh_memsync.store.layout import Layout, is_drop, is_never
 from dsh_memsync.store.locks import SyncLocked, WriteLocked, write_lock
+from dsh_memsync.store.notices import report_repair
 
 _START_BYTES = 8192
 _PIECE_BYTES = 65536
@@ -97,9 +100,9 @@ def _is_catalogued(path: str) -> bool:
 
 
 def drops_in(folder: Folder) -> dict[str, bytes]:
-    found, is_vault = {}, folder.exists(VAULT)
+    found = {}
     for path, _ in folder.files_in(INBOX):
-        if is_drop_name(path, in_vault=is_vault) and not is_never(path):
+        if not is_never(path) and is_drop(folder, path):
             with contextlib.suppress(OSError):
                 data = None if inbox.is_transcript_in(folder, path) else folder.read_bytes(path)
                 if data and inbox.is_drop(path, data):
@@ -237,6 +240,8 @@ def _stage_correction(folder: Folder, catalog: Catalog, scratch: Path) -> _Found
     if catalog.is_index_right(digest) is None:
         digest = catalog.adopt_index(_index_in(folder))
     if not catalog.is_index_right(digest):
+        if keeps_own_index(folder) and foreign_index(folder):
+            return None
         mode = None
         with contextlib.suppress(FileNotFoundError):
             mode = stat.S_IMODE((folder.root / INDEX).stat().st_mode)
@@ -252,11 +257,33 @@ def _stage_correction(folder: Folder, catalog: Catalog, scratch: Path) -> _Found
 def _replace_index(folder: Folder, found: _FoundIndex, scratch: Path) -> None:
     """Unless it has changed meanwhile. Writers wait only for the rename."""
     flush([scratch])
-    with write_lock(folder):
+    with write_lock(folder) as lock:
         now = _version_of(folder, INDEX) if found.version else _index_digest(folder)
         if now == (found.version or found.digest):
+            if foreign := foreign_index(folder):
+                rescue_index(lock, foreign)
             os.replace(scratch, folder.root / INDEX)
     flush_folders([folder.root])
+
+
+def keeps_own_index(folder: Folder) -> bool:
+    """In a vault, an `index.json` of another shape is the person's file. Elsewhere it may be damage."""
+    return folder.exists(VAULT) or folder.exists(NO_VAULT)
+
+
+def foreign_index(folder: Folder) -> bytes | None:
+    """What `index.json` holds, if that is no list of notes. Of ours, only the start is read."""
+    start = folder.read(INDEX, _START_BYTES) if _version_of(folder, INDEX) is not None else None
+    data = folder.read_bytes(INDEX) if start and is_foreign(start.data) else None
+    return data if data and is_foreign(data) else None
+
+
+def rescue_index(lock: WriteLocked, data: bytes) -> None:
+    """Keeps a foreign `index.json` that is about to be replaced. The trash would let it expire."""
+    folder = lock.folder
+    place = next(path for path in numbered(PRIVATE + INDEX) if folder.read_bytes(path) in (None, data))
+    write_file(folder.root / place, data, scratch=folder.state / "rescued-index")
+    report_repair(folder.state, f"{INDEX} was no list of notes, and is replaced. Its text is in {place}.")
 
 
 def _index_digest(folder: Folder) -> str:

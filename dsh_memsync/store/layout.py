@@ -3,6 +3,7 @@
 A transcript is told by its content as well: see `inbox`.
 """
 
+import contextlib
 import enum
 import fnmatch
 import re
@@ -12,16 +13,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dsh_memsync.config import Config
 from dsh_memsync.config.keys import ruling
 from dsh_memsync.errors import UsageError
-from dsh_memsync.formats.names import is_portable
+from dsh_memsync.formats import header
+from dsh_memsync.formats.encoding import text_of
+from dsh_memsync.formats.names import is_portable, slug
 from dsh_memsync.formats.paths import (
     ARCHIVE,
     BACKUPS,
     DISTILLED,
     DONE,
     INDEX,
+    NO_VAULT,
     NOTEBOOK,
     NOTES,
     PRIVATE,
+    SKILLS,
     TOPICS,
     TRASH,
     VAULT,
@@ -34,7 +39,7 @@ from dsh_memsync.formats.topics import OLD_FOLDERS
 from dsh_memsync.store.folder import STATE_DIR, Folder
 from dsh_memsync.store.ignore_files import GIT_EXCLUDE, GITIGNORE, IgnoreFiles, Rules, rules_in
 
-_MEMORY_FOLDERS = (NOTES, TOPICS, "skills/", DONE)
+_MEMORY_FOLDERS = (NOTES, TOPICS, SKILLS, DONE)
 PRIVATE_FOLDERS = (BACKUPS, TRASH, PRIVATE.rstrip("/"), STATE_DIR, DISTILLED)
 _LITTER = (
     *("*.swp", "*.swo", "*.swx", "*~", ".#*", "[#]*#", "*.tmp-*", ".obsidian"),
@@ -56,10 +61,11 @@ NEVER_PATTERNS = (*(f"/{name}" for name in PRIVATE_FOLDERS), "/inbox/.processing
 _Ruling = Callable[[str], bool | None]
 # Hidden names, and what Windows reads as another name: `C:`, a backslash, `private./`, `PRIVAT~1`.
 _ODD = re.compile(r"(?:^|/)\.|[\\:]|[. ]/|~\d")
+_AFTER_STAMP = re.compile(r".+?-\d{8}-\d{6}-(.+)\.md")
 
 
 class Scope(enum.Enum):
-    """What the names and the configuration alone make of a path."""
+    """What a path is before the ignore files and the repository are asked."""
 
     MEMORY = enum.auto()
     OTHER = enum.auto()
@@ -69,21 +75,56 @@ class Scope(enum.Enum):
     INDEX = enum.auto()
 
 
-def scope_of(path: str, config: Config) -> Scope:
+def scope_of(path: str, config: Config, data: bytes | None = None) -> Scope:
+    """`data` is as for `is_drop`."""
     if path == INDEX:
         return Scope.INDEX
     if is_never(path):
         return Scope.NEVER
     if config.exclude and ruling(config.exclude)(path):
         return Scope.EXCLUDED
-    if (
+    return Scope.MEMORY if _is_memory(path, config, data) else Scope.OTHER
+
+
+def _is_memory(path: str, config: Config, data: bytes | None = None) -> bool:
+    return (
         path.startswith(_MEMORY_FOLDERS)
-        or path in (*single_files(config), "soul.md", "MEMORY.md", VAULT)
-        or is_drop_name(path)
-        or (config.include and ruling(config.include)(path))
-    ):
-        return Scope.MEMORY
-    return Scope.OTHER
+        or path in (*single_files(config), "soul.md", "MEMORY.md", VAULT, NO_VAULT)
+        or is_included(path, config)
+        or is_drop(Folder(config), path, data)
+    )
+
+
+def is_included(path: str, config: Config) -> bool:
+    return bool(config.include and ruling(config.include)(path))
+
+
+def is_drop(folder: Folder, path: str, data: bytes | None = None) -> bool:
+    """Whether the file is there to be filed, and is no note of a vault. It may yet be empty or a transcript.
+
+    `data` stands in for the folder's file. With neither, the name decides.
+    """
+    if not (is_drop_name(path) and folder.exists(VAULT)):
+        return is_drop_name(path)
+    with contextlib.suppress(OSError):
+        data = folder.read_bytes(path) if data is None else data
+    return bool(_AFTER_STAMP.fullmatch(path)) if data is None else declares_a_drop(path, data)
+
+
+def declares_a_drop(path: str, data: bytes) -> bool:
+    """Whether a file in `inbox/` has a `topic`, or the header and the name that dsh-memsync gives a drop."""
+    named, text = _AFTER_STAMP.fullmatch(path), text_of(data)
+    if not (named or "topic" in text.lower()):
+        return False
+    keys = header.parse(text)
+    title = keys.value("title")
+    is_named_for_it = named and title and re.fullmatch(rf"{re.escape(slug(title))}(?:-\d+)?", named[1])
+    return bool(keys.value("topic") or (named and keys.value("origin")) or is_named_for_it)
+
+
+def is_message(folder: Folder, path: str) -> bool:
+    """Whether the file is a drop, filed or not."""
+    return path.startswith(DONE) or is_drop(folder, path)
 
 
 def is_never(path: str) -> bool:
@@ -109,14 +150,15 @@ def files_under(folder: Folder, top: str) -> Iterator[str]:
             yield from files_under(folder, name)
 
 
-def role_may_push(path: str, config: Config, is_published: Callable[[str], bool]) -> bool:
+def role_may_push(path: str, data: bytes | None, config: Config, is_published: Callable[[str], bool]) -> bool:
     """A primary pushes any path, a child only a drop that no remote has had, a readOnly device nothing.
 
-    `is_published` is asked only about a child's drops.
+    `data` is None for a deletion. `is_published` is asked only about a child's drops.
     """
-    return config.writes_everything or (
-        not config.read_only and is_drop_name(path) and not is_published(path)
-    )
+    if config.writes_everything or config.read_only:
+        return config.writes_everything
+    is_a_drop = is_drop_name(path) if data is None else is_drop(Folder(config), path, data)
+    return is_a_drop and not is_published(path)
 
 
 def role_may_merge(config: Config, *, is_local: bool) -> bool:
@@ -205,8 +247,11 @@ class Layout:
     def why_local(self, path: str) -> Local | None:
         if rule := self.rule_for(path):
             return rule
-        is_outside = scope_of(path, self._folder.config) is Scope.OTHER and not self._is_tracked(path)
-        return Local.OUTSIDE if is_outside else None
+        return Local.OUTSIDE if self.is_outside(path) else None
+
+    def is_outside(self, path: str) -> bool:
+        """Whether the file would not sync even if no rule kept it here."""
+        return not (path == INDEX or _is_memory(path, self._folder.config) or self._is_tracked(path))
 
     def rule_for(self, path: str) -> Local | None:
         """What keeps the file here even if the repository tracks it."""
@@ -220,6 +265,11 @@ class Layout:
         if rule := next(filter(None, map(self._present.rule_for, places)), None):
             return rule
         return Local.LAPSED if self._lapsed and any(map(self._earlier.rule_for, places)) else None
+
+    def were_ignored(self, paths: Iterable[str]) -> set[str]:
+        """Those of `paths` that the ignore files covered when a cycle last saw them."""
+        before = _Ignoring(self._folder, self._files, self._files.recorded)
+        return set(filter(before.rule_for, paths))
 
     def ignores_folder(self, top: str) -> bool:
         """Whether an ignore file keeps all that is under `top`, which ends in a slash."""

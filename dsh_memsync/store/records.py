@@ -58,6 +58,7 @@ class Record(enum.Enum):
     EXPOSURE = Place.GIT, "memsync-exposure.json", Worth.HINT
     IGNORE_FILES = Place.CONFIG, "ignores-*.json", Worth.HINT
     WRITES = Place.STATE, "writes/*.json", Worth.HINT
+    LEFT_OUT = Place.STATE, "left-out.json", Worth.HINT
     SHOWN = Place.STATE, "shown.json", Worth.HINT
     DESCRIPTIONS = Place.STATE, "descriptions.json", Worth.HINT
     REBUILT = Place.STATE, "rebuilt.json", Worth.HINT

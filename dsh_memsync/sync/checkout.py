@@ -17,6 +17,7 @@ from typing import Any
 
 from dsh_memsync.durable import flush, flush_folders, write_unflushed
 from dsh_memsync.errors import name_some
+from dsh_memsync.formats.index_json import is_foreign
 from dsh_memsync.formats.names import is_plain_on_windows, name_key
 from dsh_memsync.formats.paths import INDEX, NOTES, is_prose
 from dsh_memsync.merge import Names, identity, twins
@@ -27,6 +28,7 @@ from dsh_memsync.repo.worktree import candidates
 from dsh_memsync.store import inbox
 from dsh_memsync.store.folder import Content, Folder
 from dsh_memsync.store.ignore_files import is_ignore_file
+from dsh_memsync.store.index import rescue_index
 from dsh_memsync.store.layout import Layout, Scope, scope_of
 from dsh_memsync.store.locks import WriteLocked
 from dsh_memsync.store.records import Record
@@ -329,6 +331,9 @@ class Checkout:
                 self._swapper.remove(step.path, found.data)
             return
         arrived = bool(found and holds(step.new, found.data))
+        is_untracked_index = step.path == INDEX and found and not (arrived or holds(step.old, found.data))
+        if found and is_untracked_index and is_foreign(found.data):
+            rescue_index(self._lock, found.data)
         if found:
             plain = found.mode & ~0o111
             mode = plain | (plain & 0o444) >> 2 if step.executable else plain

@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memsync.errors import name_some
-from dsh_memsync.formats.paths import is_drop_name
 from dsh_memsync.repo.clone import Clone
+from dsh_memsync.repo.history import IMPORT
 from dsh_memsync.repo.objects import Blob, Change, Draft
+from dsh_memsync.store.layout import is_drop
 from dsh_memsync.store.locks import BothLocked, SyncLocked, WriteLocked, write_lock_too
+from dsh_memsync.store.notices import report_repair
 from dsh_memsync.store.swap import Swapper
 from dsh_memsync.store.writes import Write, pending_writes
 from dsh_memsync.sync.editing import take_back_interrupted
 from dsh_memsync.sync.holds import guarded_scan, held_files, note_found, write_holds
 from dsh_memsync.sync.local_edits import fold_late_writes
+from dsh_memsync.sync.outside import record_left_out
 from dsh_memsync.sync.position import mark_position
 from dsh_memsync.sync.purges import forget_retyped
 from dsh_memsync.sync.scan import Scan
@@ -37,6 +40,7 @@ class Committed:
     """Drops that are still being typed, and the seconds until each is due."""
     held: Mapping[str, str]
     """Each held path with the reason."""
+    has_hand_edits: bool
 
 
 def commit_changes(
@@ -44,7 +48,7 @@ def commit_changes(
 ) -> Committed:
     """Commits every change that is not held or still being typed, and records the holds.
 
-    With `message`, all changes make one commit. Tools may write while git stores it, as editors always may.
+    With `message`, all changes but imports make one commit. Tools may write while git stores it.
     """
     with contextlib.ExitStack() as storing:
         with write_lock_too(lock, clone.reporter.waiting) as writing:
@@ -52,12 +56,13 @@ def commit_changes(
             writes, started = pending_writes(clone.folder), time.time()
             tools = {path: write.tool for write in writes.values() for path in write.paths}
             found, stuck = _scan_and_hold(writing, clone, swapper, writes.values())
-            typed = [p for p, new in found.edits.items() if new and is_drop_name(p) and p not in tools]
+            typed = [
+                p for p, new in found.edits.items() if new and p not in tools and is_drop(clone.folder, p)
+            ]
             waiting = still_being_typed(typed, patience)
             edits = {p: new for p, new in found.edits.items() if p not in waiting and p not in stuck}
-            built = storing.enter_context(
-                clone.history.building(clone.head, drafts_of(clone, edits, tools, message))
-            )
+            drafts = drafts_of(clone, edits, tools, found.imports, message)
+            built = storing.enter_context(clone.history.building(clone.head, drafts))
             _update_index(writing, clone, found, edits)
         tip = built()
 
@@ -66,11 +71,18 @@ def commit_changes(
         clone.move_branch(tip)
         mark_position(writing, clone, started)
         forget_retyped(writing, clone, ((path, new.data) for path, new in edits.items() if new))
+        record_left_out(writing, found)
         for record in writes:
             record.unlink(missing_ok=True)
     if edits:
         log.info("Committed %s.", name_some(list(edits)))
-    return Committed(tuple(edits), waiting, held_files(clone.folder, found))
+    if gone := sorted(found.moved_out.keys() & edits.keys()):
+        report_repair(
+            clone.folder.state,
+            f"{name_some(gone)} was moved outside what syncs, so it is now on this device only. To sync it "
+            "again, add its new place to `include`.",
+        )
+    return Committed(tuple(edits), waiting, held_files(clone.folder, found), has_hand_edits(clone, drafts))
 
 
 def _scan_and_hold(
@@ -101,14 +113,26 @@ def _update_index(_: WriteLocked, clone: Clone, found: Scan, edits: Mapping[str,
 
 
 def drafts_of(
-    clone: Clone, edits: Mapping[str, Blob | None], tools: Mapping[str, str], message: str | None = None
+    clone: Clone,
+    edits: Mapping[str, Blob | None],
+    tools: Mapping[str, str],
+    imports: Collection[str],
+    message: str | None = None,
 ) -> list[Draft]:
-    """Each tool's writes make one commit, and all other edits another. `tools` is by path."""
-    by_tool: dict[str, dict[str, Blob | None]] = {}
+    """Each tool's writes make one commit, the `imports` one, and all other edits one. `tools` is by path.
+
+    A device's first commit has all that no tool wrote, since `undo` leaves that commit as it does imports.
+    """
+    by_tool: dict[str, dict[str, Blob | None]] = {} if clone.head else {"edit": {}}
     # Deletions lead, so that a file and a folder of one name are never in the same tree.
     for path in sorted(edits, key=lambda path: edits[path] is not None):
-        by_tool.setdefault("edit" if message else tools.get(path, "edit"), {})[path] = edits[path]
-    return [Draft(clone.history.message(tool, message), files) for tool, files in by_tool.items()]
+        tool = IMPORT if clone.head and path in imports else tools.get(path, "edit")
+        by_tool.setdefault("edit" if message and tool != IMPORT else tool, {})[path] = edits[path]
+    return [Draft(clone.history.message(tool, message), files) for tool, files in by_tool.items() if files]
+
+
+def has_hand_edits(clone: Clone, drafts: Iterable[Draft]) -> bool:
+    return any(draft.message == clone.history.message("edit") for draft in drafts)
 
 
 def still_being_typed(drops: Iterable[str], patience: Patience) -> dict[str, float]:

@@ -68,7 +68,7 @@ from dsh_memsync.sync.commit import (
 from dsh_memsync.sync.descriptions import drop_outdated_descriptions
 from dsh_memsync.sync.filing import Upkeep, file_in_place, with_upkeep
 from dsh_memsync.sync.holds import Decisions, decisions_from, record_decisions
-from dsh_memsync.sync.importing import adopt
+from dsh_memsync.sync.importing import adopt, reconsider_vault
 from dsh_memsync.sync.integrate import integrate
 from dsh_memsync.sync.local_edits import fold_late_writes
 from dsh_memsync.sync.outgoing import AWAITS_A_PRIMARY, Gate, awaits_a_primary
@@ -109,6 +109,8 @@ class Outcome:
     committed: list[str] = field(default_factory=list)
     pulled: list[str] = field(default_factory=list)
     filed: list[str] = field(default_factory=list)
+    has_hand_edits: bool = False
+    """Whether any are among what it committed."""
     pushed: bool = False
     healed_index: bool = False
     reached_remote: bool = False
@@ -303,6 +305,8 @@ class _GitCycle:
                 return
             review_remote(self._lock, clone, self._request.on_rewrite)
             self._rebase_or_merge(gate, may_merge=self._may_merge)
+            if clone.config.writes_everything and clone.fetched and not clone.last_shared:
+                self._join()
             clone.share(clone.fetched)
             if not self._may_push or self._file_and_push(gate):
                 return
@@ -320,6 +324,7 @@ class _GitCycle:
         done = commit_changes(self._lock, self._clone, self._swapper, message, patience)
         self._drop_due = time.monotonic() + min(done.waiting.values(), default=math.inf)
         self._outcome.committed += done.paths
+        self._outcome.has_hand_edits |= done.has_hand_edits
         self._outcome.waiting, self._outcome.held = done.waiting, done.held
 
     def _commit_if_due(self) -> None:
@@ -377,6 +382,13 @@ class _GitCycle:
         gate.pass_joined(target)
         if target != clone.head:
             self._check_out(target)
+
+    def _join(self) -> None:
+        """Only with the remote's files in the folder is it clear whether the memory is a vault."""
+        with self._writing() as lock:
+            has_changed = reconsider_vault(lock, self._clone)
+        if has_changed:
+            self._commit()
 
     # Step 4: check out
 

@@ -92,7 +92,7 @@ def why_not_writable(config: Config) -> str:
 
 def back_up(folder: Folder, reason: Reason, now: datetime, progress: Callable[[str], None]) -> Backup:
     with at_rest(folder) as lock:
-        return create_backup(lock, reason, now, progress)
+        return create_backup(lock, reason, now, progress, LocalText(folder).notes_elsewhere())
 
 
 @dataclass(frozen=True)

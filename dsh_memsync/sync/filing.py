@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from dsh_memsync.errors import UsageError
-from dsh_memsync.formats import header, notes, topics
+from dsh_memsync.formats import header, index_json, notes, topics
 from dsh_memsync.formats.dates import format_date, local_now, normal_date, parse_date
 from dsh_memsync.formats.encoding import decode, encode_like
 from dsh_memsync.formats.lines import one_line
@@ -34,8 +34,8 @@ from dsh_memsync.store import inbox
 from dsh_memsync.store.catalog import Catalog, Loaded, open_catalog, outlasting_damage
 from dsh_memsync.store.filed import filed_in, is_continued, source_of, topic_paths
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.index import drops_in, folder_catalog
-from dsh_memsync.store.layout import Layout, is_never, is_readable
+from dsh_memsync.store.index import drops_in, folder_catalog, keeps_own_index
+from dsh_memsync.store.layout import Layout, declares_a_drop, is_never, is_readable
 from dsh_memsync.store.locks import WriteLocked
 from dsh_memsync.store.notices import report_repair
 from dsh_memsync.store.records import Record
@@ -350,15 +350,16 @@ def with_upkeep(clone: Clone, left_alone: Collection[str]) -> Upkeep:
         tip = history.build(tip, [Draft(history.message("inbox"), dict.fromkeys(sorted(spent)))])
     result = _file_inbox(clone, layout, tip, waiting) if waiting and config.files_drops else Upkeep(tip)
     tip = result.tip or tip
-    if config.track_index or (config.track_index is None and INDEX in top):
-        found = history.read([top[INDEX].oid])[top[INDEX].oid] if INDEX in top else None
+    found = history.read([top[INDEX].oid])[top[INDEX].oid] if INDEX in top else None
+    is_ours_to_keep = not (found and _is_the_persons_index(clone, tip, found))
+    if is_ours_to_keep and (config.track_index or (config.track_index is None and INDEX in top)):
         with _tree_catalog(clone, history.files(tip, NOTES)) as catalog:
             # What the remote has stays listed, or this primary and another would take turns.
             unsent = {change.path for change in history.diff(clone.fetched, tip)}
             correction = catalog.corrected_index(found, lambda path: path in unsent and layout.is_local(path))
         if correction is not None:
             tip = history.build(tip, [Draft(history.message("index"), {INDEX: Blob(PLAIN, correction)})])
-    elif INDEX in top and tip != clone.fetched:
+    elif is_ours_to_keep and INDEX in top and tip != clone.fetched:
         # Only along with other work, or a primary with `trackIndex: true` and this one would take turns.
         tip = history.build(tip, [Draft(history.message("index"), {INDEX: None})])
     if looked != tip and not spent:  # otherwise the push may yet lose
@@ -368,12 +369,19 @@ def with_upkeep(clone: Clone, left_alone: Collection[str]) -> Upkeep:
 
 def _drops_and_index(clone: Clone, commit: str) -> dict[str, Entry]:
     files = clone.history.files(commit, INDEX, VAULT, INBOX, deep=False)
-    is_vault = VAULT in files or clone.folder.exists(VAULT)
-    return {
-        path: entry
-        for path, entry in files.items()
-        if entry.is_file and (path == INDEX or is_drop_name(path, in_vault=is_vault))
-    }
+    found = {path: e for path, e in files.items() if e.is_file and (path == INDEX or is_drop_name(path))}
+    if VAULT not in files and not clone.folder.exists(VAULT):
+        return found
+    stored = clone.history.read(entry.oid for path, entry in found.items() if path != INDEX)
+    return {path: e for path, e in found.items() if path == INDEX or declares_a_drop(path, stored[e.oid])}
+
+
+def _is_the_persons_index(clone: Clone, tip: str, data: bytes) -> bool:
+    """Outside a vault, a file of another shape is damage if the repository has had a list of notes there."""
+    if not index_json.is_foreign(data):
+        return False
+    earlier = () if keeps_own_index(clone.folder) else clone.history.versions(None, tip, [INDEX])
+    return all(index_json.parse(old) is None for old in clone.history.stream([oid for _, oid in earlier]))
 
 
 def _spent_drops(clone: Clone, layout: Layout, looked: str | None, tip: str) -> set[str]:

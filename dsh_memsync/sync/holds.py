@@ -42,6 +42,7 @@ from dsh_memsync.sync.losses import (
     Lost,
     Weighing,
 )
+from dsh_memsync.sync.outside import follow_outside, there_before
 from dsh_memsync.sync.position import is_at_mark, last_look
 from dsh_memsync.sync.purges import read_purges, written_by
 from dsh_memsync.sync.refusals import unfiled_drops
@@ -120,13 +121,15 @@ class Decisions:
 # What is held
 
 
-def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
+def guarded_scan(clone: Clone, writes: Collection[Write]) -> tuple[Scan, Holds]:
     """Scans the folder, and moves each change that must wait from the scan's `edits` to its `held`.
 
     `writes` are the tools' records, whose changes are no accident. Also returns the holds to pass to
     `write_holds`, for a caller that commits the edits.
     """
     found, holds = scan(clone), read_holds(clone)
+    by_tools = {path for write in writes for path in write.paths}
+    follow_outside(clone, found, by_tools)
     written = {path: new.data for path, new in found.edits.items() if new}
     earlier = (Change(path, None, entry) for path, entry in found.committed.items())
     suspects = find_suspects(clone, written.items(), earlier, set(holds.allowed))
@@ -137,7 +140,7 @@ def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
     # A pull, ours or plain git's, writes files too. It shows in a branch that has left the mark.
     rewritten = found.unchanged if changes and is_at_mark(clone) else ()
     weighing = Weighing(clone, clone.head, changes, writes, last_look(clone.folder), rewritten)
-    losses = weighing.after(holds.losses)
+    losses = weighing.after(holds.losses, _in_doubt(clone, found.moved_out))
     fresh = {lost.cause for path, lost in losses.held.items() if path not in holds.losses.held}
     hold_what_losses_release(
         clone, found, losses.held, is_wholesale=bool(fresh & {Cause.MANY, Cause.OLD_COPY})
@@ -156,7 +159,15 @@ def guarded_scan(clone: Clone, writes: Iterable[Write]) -> tuple[Scan, Holds]:
         old: f"it was moved to {new}, which is held." for old, new in moves.items() if new in found.held
     }
     found.edits = {path: new for path, new in found.edits.items() if path not in found.held}
+    new = (found.edits.keys() & arrived.keys()) - by_tools - set(moves.values())
+    found.imports = there_before(clone, found, new)
     return found, replace(holds, purged=sorted(map(identity, purged)), losses=losses, suspects=suspects)
+
+
+def _in_doubt(clone: Clone, moved_out: Collection[str]) -> set[str]:
+    """The moved files that the remote has, and of which this device's rules never said that they sync."""
+    tracked = [path for path in moved_out if scope_of(path, clone.config) is Scope.OTHER]
+    return set(clone.history.files(clone.fetched, *tracked, deep=False)) if tracked else set()
 
 
 def changes_in(found: Scan) -> dict[str, Altered]:
@@ -322,6 +333,7 @@ def _why_lost(lost: Lost) -> str:
         Cause.AFRESH: "it became empty and was then started afresh",
         Cause.ESSENTIAL: "it was deleted, and the memory needs it",
         Cause.FOLDER: "a whole folder was deleted",
+        Cause.MOVED_OUT: "it was moved outside what syncs, to a place that `include` does not cover",
         Cause.OLD_COPY: "an older copy was put over the folder's files",
     }
     many = "many files vanished, lost most of their words or went back to earlier versions"

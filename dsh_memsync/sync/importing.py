@@ -1,4 +1,4 @@
-"""On a primary, takes in what was there before: a vault, dsh-notebook's file and dsh-mm's old folders.
+"""Takes in what was there before: a vault, dsh-notebook's file and dsh-mm's old folders.
 
 `store.importing` tells whether a folder was dsh-mm's. It is apart because the first lock must ask that.
 """
@@ -12,7 +12,9 @@ from dsh_memsync.errors import DamagedRecordError, MemsyncError, explain, name_s
 from dsh_memsync.formats import header, notebook, topics
 from dsh_memsync.formats.encoding import decode
 from dsh_memsync.formats.markdown import relinked
-from dsh_memsync.formats.paths import NOTEBOOK, TOPICS, VAULT
+from dsh_memsync.formats.paths import DONE, INBOX, NO_VAULT, NOTEBOOK, TOPICS, VAULT
+from dsh_memsync.repo.clone import Clone
+from dsh_memsync.repo.history import IMPORT
 from dsh_memsync.store import vault
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.importing import (
@@ -23,20 +25,26 @@ from dsh_memsync.store.importing import (
 )
 from dsh_memsync.store.inbox import looks_like_transcript
 from dsh_memsync.store.layout import Layout
-from dsh_memsync.store.locks import write_lock
+from dsh_memsync.store.locks import WriteLocked, write_lock
+from dsh_memsync.store.notices import report_repair, withdraw_repair
 from dsh_memsync.store.records import Record, RecordFile
+from dsh_memsync.store.writes import vouch_for
 from dsh_memsync.sync.editing import at_rest, editing
 
 log = logging.getLogger(__name__)
 
-_TOOL = "import"
+_MARKED = (
+    f"This folder is taken for a vault, so a file that you save in {INBOX} stays there unless it has a "
+    f"`topic:` header. To have all such files filed, rename {VAULT} to {NO_VAULT}."
+)
 
 
 def adopt(folder: Folder) -> None:
     """Marks a vault, and imports the old notebook's new lines. It is cheap, and a failure stops nothing."""
     try:
-        if folder.config.writes_everything:
+        if vault.needs_marker(folder):
             _mark_vault(folder)
+        if folder.config.writes_everything:
             _import_notebook(folder)
     except (MemsyncError, OSError) as error:
         log.warning("%s", explain(error))
@@ -63,9 +71,37 @@ def old_notebook(folder: Folder) -> Path:
 
 
 def _mark_vault(folder: Folder) -> None:
+    with editing(folder, IMPORT, is_new_text=False, any_role=True) as edit:
+        edit.write(VAULT, vault.MARKER_TEXT)
+    report_repair(folder.state, _MARKED)
+
+
+def reconsider_vault(lock: WriteLocked, clone: Clone) -> bool:
+    """For a primary that has just joined a remote. Returns whether it wrote or removed the marker.
+
+    The remote may hold a vault that no device has seen. Or it holds a memory whose inbox is filed, and only
+    notes in this device's own inbox are a reason to stop that.
+    """
+    folder, history = lock.folder, clone.history
     if vault.needs_marker(folder):
-        with editing(folder, _TOOL, is_new_text=False) as edit:
-            edit.write(VAULT, vault.MARKER_TEXT)
+        if is_unseen := not history.last_seen(None, clone.fetched):
+            _mark_vault(folder)
+        return is_unseen
+    if folder.read_bytes(VAULT) != vault.MARKER_TEXT.encode():
+        return False
+    theirs = history.files(clone.fetched, VAULT, NO_VAULT, INBOX, DONE, deep=False)
+    is_filed = VAULT not in theirs and any(path == NO_VAULT or path.startswith(DONE) for path in theirs)
+    if (
+        not is_filed
+        or vault.notes_in_inbox(folder) - theirs.keys()
+        or not history.last_seen(None, clone.fetched)
+    ):
+        return False
+    vouch_for(lock, IMPORT, {VAULT: None})
+    (folder.root / VAULT).unlink()
+    withdraw_repair(folder.state, _MARKED)
+    log.warning("The memory that this folder joins has its inbox filed, so %s is removed again.", VAULT)
+    return True
 
 
 def _import_notebook(folder: Folder) -> None:
@@ -79,7 +115,7 @@ def _import_notebook(folder: Folder) -> None:
         lines = notebook.parse(decode(old.read_bytes()) or "").values()
         done = _imported(folder)[1]
         new = Counter(line for line in lines if _digest(line) not in done)
-        with editing(folder, _TOOL, is_new_text=False) as edit:
+        with editing(folder, IMPORT, is_new_text=False) as edit:
             text = edit.read(NOTEBOOK) or ""
             if missing := list((new - Counter(notebook.parse(text).values())).elements()):
                 edit.write(NOTEBOOK, notebook.with_lines(text, missing))
@@ -136,7 +172,7 @@ def take_in_old_folders(folder: Folder, *, is_in_its_settings: bool) -> list[str
 def _move_to_topics(folder: Folder, types: dict[str, str]) -> dict[str, str]:
     """Returns where each file went. One stays if a rule keeps its old or its new name local."""
     layout, moved = Layout(folder), {}
-    with editing(folder, _TOOL, is_new_text=False) as edit:
+    with editing(folder, IMPORT, is_new_text=False) as edit:
         for path, kind in types.items():
             wanted = TOPICS + path.partition("/")[2]
             if layout.rule_for(path) or layout.rule_for(wanted):

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -13,14 +13,14 @@ from dsh_memsync.formats.dates import local_now
 from dsh_memsync.formats.encoding import decode, is_blank, is_wiped
 from dsh_memsync.formats.lines import one_line
 from dsh_memsync.formats.names import printable, stem_of
-from dsh_memsync.formats.paths import INBOX, TOPICS, is_drop_name, is_prose
+from dsh_memsync.formats.paths import INBOX, TOPICS, is_prose
 from dsh_memsync.formats.places import Outline, placed_lines
 from dsh_memsync.merge import Files, Sides, beside, merge_files, twins
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.store import inbox
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.inbox import place_drop
-from dsh_memsync.store.layout import role_may_merge
+from dsh_memsync.store.layout import is_drop, role_may_merge
 from dsh_memsync.store.locks import WriteLocked
 from dsh_memsync.store.notices import report_repair
 from dsh_memsync.store.swap import LateWrite, Swapper
@@ -62,7 +62,8 @@ def fold_into(
     base, ours, theirs = (
         {(moves or {}).get(path, path): data for path, data in side.items()} for side in sides
     )
-    result = fold(base, ours, theirs, folder.config, local_now(), is_local=is_local)
+    drops = [path for path, data in ours.items() if is_drop(folder, path, data)]
+    result = fold(base, ours, theirs, drops, folder.config, local_now(), is_local=is_local)
     # New copies first: a kill then leaves text twice rather than not at all.
     for wanted, data in result.drops:
         log.info(
@@ -76,9 +77,16 @@ def fold_into(
 
 
 def fold(
-    base: Files, ours: Files, theirs: Files, config: Config, now: datetime, *, is_local: bool = False
+    base: Files,
+    ours: Files,
+    theirs: Files,
+    drops: Collection[str],
+    config: Config,
+    now: datetime,
+    *,
+    is_local: bool = False,
 ) -> _Folded:
-    """Joins this device's edits (`ours`) with the incoming files (`theirs`). Pure.
+    """Joins this device's edits (`ours`) with the incoming files (`theirs`). `drops` are among ours. Pure.
 
     A primary merges. Any other device takes the incoming file and sends its own text as a drop. A local
     file is merged on every device, since a drop would publish it.
@@ -89,10 +97,11 @@ def fold(
     for path, data in ours.items():
         if data in (base.get(path), theirs.get(path)) or is_blank(data):
             continue
-        if is_drop_name(path) and path not in theirs:
+        if path in drops and path not in theirs:
             result.files[path] = data  # filed meanwhile, so it goes again with its new text
-        elif is_drop_name(path):
-            result.drops.append((inbox.drop_path(config.device, stem_of(path), now), data))
+        elif path in drops:
+            title = header.parse(decode(data) or "").value("title") or stem_of(path)
+            result.drops.append((inbox.drop_path(config.device, title, now), data))
         elif (text := decode(data)) is None:
             result.files[beside(path, data)] = data
         elif drop := _as_drop(path, decode(base.get(path, b"")) or "", text):

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator
 
 from dsh_memsync.errors import MemsyncError, UsageError
 from dsh_memsync.formats.notes import MAX_TEXT_BYTES
-from dsh_memsync.formats.paths import is_prose
+from dsh_memsync.formats.paths import SKILLS, is_prose, is_text_name
 from dsh_memsync.merge import Files
 from dsh_memsync.merge.likeness import body_of
 from dsh_memsync.merge.moves import find_moves
+from dsh_memsync.store.backups import DEFAULT_NAMES, Elsewhere, memory_files
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.ignore_files import is_ignore_file
-from dsh_memsync.store.layout import Layout, Local, files_under
+from dsh_memsync.store.inbox import is_transcript_in
+from dsh_memsync.store.layout import Layout, Local, files_under, is_message, is_never
 from dsh_memsync.sync.scan import layout_of
 
 STAYS = "stays on this device"
@@ -41,6 +43,23 @@ class LocalText:
         with contextlib.suppress(MemsyncError):
             return self._layout.is_local(path)
         return True
+
+    def is_outside(self, path: str) -> bool:
+        """Whether the file is no part of the memory. It counts as none if git cannot say."""
+        with contextlib.suppress(MemsyncError):
+            return self._layout.is_outside(path)
+        return True
+
+    def notes_elsewhere(self) -> Elsewhere:
+        """The notes for a backup that are in none of the memory's own places."""
+        folder, found = self._folder, Elsewhere([], [])
+        usual = {path for path, _ in memory_files(folder)} | set(DEFAULT_NAMES)
+        for path in sorted(filter(is_text_name, files_under(folder, ""))):
+            if path in usual or path.startswith(SKILLS) or is_never(path) or is_message(folder, path):
+                continue
+            is_synced = path not in self and not is_transcript_in(folder, path)
+            (found.synced if is_synced else found.local).append(path)
+        return found
 
     def has_rule_for(self, path: str) -> bool:
         """Whether `path` would be local even if the repository tracked it."""

@@ -50,6 +50,7 @@ class Cause(enum.StrEnum):
     """It was emptied, and a tool then wrote into it."""
     ESSENTIAL = "essential"
     FOLDER = "folder"
+    MOVED_OUT = "moved out"
     MANY = "many"
     OLD_COPY = "old copy"
 
@@ -158,6 +159,7 @@ class Weighing:
             for to in arrived
             if is_wiped(self._new[to])
             for path in gone.get(posixpath.basename(to), ())
+            if not is_wiped(self._old[path])
         }
         """A note that was wiped and then moved or archived shows as a deletion and an empty new file."""
 
@@ -187,8 +189,11 @@ class Weighing:
         found = os.lstat(self._clone.folder.root / path)
         return found.st_mtime < self._last_look.st_mtime and is_settled(found, self._last_look.st_mtime)
 
-    def after(self, before: Losses) -> Losses:
-        """The losses to remember now, given those that were remembered `before` these changes."""
+    def after(self, before: Losses, moved_out: Collection[str] = ()) -> Losses:
+        """The losses to remember now, given those that were remembered `before` these changes.
+
+        `moved_out` are deleted files to hold, because the person may have meant only to move them.
+        """
         suspects = (self._by_hand - self.moves.keys()) | set(self._moved_wiped.values())
         held = {
             path: lost
@@ -200,6 +205,7 @@ class Weighing:
         }
         now = time.time()
         fresh = {path: lost for path in sorted(suspects - held.keys()) if (lost := self._loss(path, now))}
+        fresh |= {path: replace(fresh[path], cause=Cause.MOVED_OUT) for path in moved_out if path in fresh}
         if not fresh:
             return judge(replace(before, held=held), {}, Scene(now, 0))
         recent = {path: lost for path, lost in before.recent.items() if not self._is_back(path, lost)}
@@ -227,13 +233,15 @@ class Weighing:
     def _loss(self, path: str, now: float) -> Lost | None:
         entry, new = self._entries.get(path), self._new.get(path)
         left = oid_of(new, like=self._tip) if new is not None and self._tip else None
-        if entry is None and new is not None and is_wiped(new):
+        if path in self._moved_wiped.values():
             return Lost(PLAIN, None, now, Harm.RETURNED, left, Cause.EMPTIED)
         if entry is None:
             return Lost(PLAIN, None, now, Harm.RETURNED, left) if path in self._returned else None
         lost = Lost(entry.mode, entry.oid, now, Harm.DELETED, left)
         if new is None and path not in self._moved_wiped:
             return lost
+        if is_wiped(self._old[path]):  # it had no text to lose
+            return None
         if new is None or _is_blanked(new):
             is_more = new and not is_wiped(new)
             return replace(lost, harm=Harm.EMPTIED, left=None if is_more else left, cause=Cause.EMPTIED)

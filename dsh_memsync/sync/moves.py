@@ -1,23 +1,25 @@
-"""Follows a file through the moves that commits have made."""
+"""Follows a file through the moves that commits have made, and says which moves keep it syncing."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import posixpath
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from dsh_memsync.formats.paths import INBOX
+from dsh_memsync.formats.paths import archived_path
 from dsh_memsync.merge import identity, twins
 from dsh_memsync.merge.moves import find_moves
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import History, Logged
 from dsh_memsync.repo.objects import Change, Commit
 from dsh_memsync.store.folder import Folder
-from dsh_memsync.store.layout import Scope, scope_of
+from dsh_memsync.store.layout import Scope, is_message, scope_of
+from dsh_memsync.store.vault import IN_ANY_MEMORY
 
 _MOST_HOPS = 10
 
 
 def can_be_followed(clone: Clone, path: str) -> bool:
     """False for a drop: filing moves it, and text that is added to a filed drop must be filed again."""
-    return not path.startswith(INBOX) and scope_of(path, clone.config) in (Scope.MEMORY, Scope.OTHER)
+    return not is_message(clone.folder, path) and scope_of(path, clone.config) in (Scope.MEMORY, Scope.OTHER)
 
 
 def moves_in(history: History, steps: Iterable[Sequence[Change]]) -> list[dict[str, str]]:
@@ -47,6 +49,35 @@ def committed_moves(clone: Clone, changes: Sequence[Change], names: Collection[s
     return {
         path: to for path, to in moves.items() if identity(path) in names and identity(path) != identity(to)
     }
+
+
+def still_synced(clone: Clone, moves: Mapping[str, str], versions: Mapping[str, str]) -> set[str]:
+    """Of new files that this device's `include` does not cover, those that sync all the same.
+
+    `moves` lead to some of them from tracked files, and `versions` has the blob's id of others. Each is told
+    by what the remote has had, so that nothing is published which a person has kept here.
+    """
+    found = {to for path, to in moves.items() if path == archived_path(to)}
+    history = clone.history
+    if not ((moves or versions) and (base := history.merge_base(clone.head, clone.fetched))):
+        return found
+    published, had = history.files(base), history.versions(None, base, {*moves.values(), *versions})
+
+    def place_of(path: str) -> tuple[str, str]:
+        return posixpath.dirname(path), posixpath.splitext(path)[1]
+
+    def is_only_tracked(path: str) -> bool:
+        return scope_of(path, clone.config) is Scope.OTHER
+
+    names = {path for path, _ in had}
+    places = {place_of(p) for p in published if is_only_tracked(p) and not IN_ANY_MEMORY.fullmatch(p)}
+    for path, to in moves.items():
+        is_renamed = path in published and place_of(path) == place_of(to)
+        if is_renamed or (
+            (to in names or place_of(to) in places) and (path in published or is_only_tracked(path))
+        ):
+            found.add(to)
+    return found | {path for path, oid in versions.items() if (path, oid) in had}
 
 
 def trail(clone: Clone | None, path: str) -> Iterator[str]:

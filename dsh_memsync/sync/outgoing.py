@@ -6,7 +6,7 @@ under `refs/memsync/unsent/`.
 
 import functools
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -28,6 +28,7 @@ from dsh_memsync.store.trash import keep_copies
 from dsh_memsync.store.writes import vouch_for
 from dsh_memsync.sync.holds import lost_in_commits, mark_unsent, read_holds, unfit_for_commit
 from dsh_memsync.sync.local_edits import read_files
+from dsh_memsync.sync.moves import moves_in, still_synced
 from dsh_memsync.sync.position import read_deferred
 from dsh_memsync.sync.purges import changes_in, purged_in, read_purges
 from dsh_memsync.sync.refusals import push_in_parts
@@ -160,7 +161,7 @@ class Gate:
     def _forbidden(self, layout: Layout, base: str | None, changes: Sequence[Change]) -> set[str]:
         """The paths that are local, or that this device's role may not push."""
         clone, config, history = self._clone, self._clone.config, self._clone.history
-        dated = history.read(c.new.oid for c in changes if c.new and c.new.is_file and inbox.is_dated(c.path))
+        stored = self._in_inbox(changes)
 
         @functools.cache
         def published() -> set[str]:
@@ -168,10 +169,11 @@ class Gate:
 
         def may_send(change: Change) -> bool:
             path, new, rule = change.path, change.new, layout.rule_for(change.path)
-            if not role_may_push(path, config, lambda drop: drop in published()):
+            data = stored.get(new.oid, b"") if new else None
+            if not role_may_push(path, data, config, lambda drop: drop in published()):
                 return False
             if new:
-                is_transcript = inbox.is_transcript(path, dated.get(new.oid, b""))
+                is_transcript = inbox.is_transcript(path, data or b"")
                 return new.is_file and not (
                     rule or is_transcript or inbox.is_transcript_in(clone.folder, path)
                 )
@@ -180,12 +182,28 @@ class Gate:
 
         return {change.path for change in changes if not may_send(change)}
 
+    def _in_inbox(self, changes: Iterable[Change]) -> dict[str, bytes]:
+        """By id, the new versions that only their content tells to be a drop, a note or a transcript."""
+        files = (c.new for c in changes if is_drop_name(c.path) or inbox.is_dated(c.path))
+        return self._clone.history.read(entry.oid for entry in files if entry and entry.is_file)
+
     def _no_longer_included(self, commits: Sequence[Commit]) -> set[str]:
         """Files that only an `include` pattern brought in. One that a person adds with git is tracked."""
         config, rebuilt = self._clone.config, self._clone.history.message(REBUILD)
         scanned = [c for c in commits if is_ours(c) and len(c.parents) < 2 and c.message != rebuilt]
-        added = (change.path for change in changes_in(scanned) if not change.old)
-        return {path for path in added if scope_of(path, config) is Scope.OTHER}
+        stored, outside = self._in_inbox(changes_in(scanned)), set[str]()
+        deleted: list[Change] = []  # a tool's commit may have one half of a move by hand
+        for commit in scanned:
+            added = {c.path: c.new.oid for c in commit.changes if c.new and not c.old}
+            added = {
+                p: oid for p, oid in added.items() if scope_of(p, config, stored.get(oid)) is Scope.OTHER
+            }
+            if added:
+                [moves] = moves_in(self._clone.history, [[*deleted, *commit.changes]])
+                moves = {path: to for path, to in moves.items() if to in added and path not in outside}
+                outside |= added.keys() - still_synced(self._clone, moves, added)
+            deleted += (change for change in commit.changes if not change.new)
+        return outside
 
     def _tells_a_secret(self, commit: Commit) -> bool:
         return self._clone.config.secret_scan and any(find_secrets(salvage_text(commit.message)))

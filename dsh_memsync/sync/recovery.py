@@ -22,6 +22,7 @@ from dsh_memsync.repo.objects import holds, oid_of
 from dsh_memsync.repo.remote import Remote
 from dsh_memsync.repo.setup import has_repository, replace_repository
 from dsh_memsync.repo.worktree import candidates, differing_from
+from dsh_memsync.store.backups import DAMAGED
 from dsh_memsync.store.folder import Folder
 from dsh_memsync.store.health import read_health
 from dsh_memsync.store.layout import Scope, scope_of
@@ -65,7 +66,7 @@ def mend(lock: SyncLocked, reporter: Reporter, *, insist: bool = False) -> bool:
         return False
     if is_again:
         raise DamagedAgainError(folder.root)
-    aside = folder.root / BACKUPS / f"damaged-git-{stamp(local_now())}-{time.time_ns() % 10**6}"
+    aside = folder.root / BACKUPS / f"{DAMAGED}{stamp(local_now())}-{time.time_ns() % 10**6}"
     with write_lock(folder, reporter.waiting):
         replace_repository(folder, aside, reporter)
     record.write({"at": time.time()})

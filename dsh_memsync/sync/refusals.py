@@ -6,11 +6,11 @@ from dataclasses import astuple, dataclass, replace
 
 from dsh_memsync.failures import RefusedPushError
 from dsh_memsync.formats.dates import DAY_SECONDS
-from dsh_memsync.formats.paths import is_drop_name
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import REBUILD
 from dsh_memsync.repo.objects import Change, Draft, holds
 from dsh_memsync.store.folder import Folder
+from dsh_memsync.store.layout import is_drop
 from dsh_memsync.store.locks import write_lock
 from dsh_memsync.store.notices import report_repair
 from dsh_memsync.store.records import Record
@@ -64,7 +64,7 @@ def hold_unfiled(clone: Clone, drop: str, refusal: RefusedPushError) -> None:
 
 def unfiled_drops(folder: Folder) -> dict[str, str]:
     """The drops that are held for a refusal, each with the reason."""
-    refusals = {path: one for path, one in read_refusals(folder).items() if is_drop_name(path) and one.oid}
+    refusals = {path: one for path, one in read_refusals(folder).items() if is_drop(folder, path) and one.oid}
     return {path: one.explained() for path, one in refusals.items() if one.covers(folder.read_bytes(path))}
 
 

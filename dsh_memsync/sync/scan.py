@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_memsync.errors import GitError, name_some
 from dsh_memsync.formats.encoding import is_blank
 from dsh_memsync.formats.names import name_key
-from dsh_memsync.formats.paths import INBOX, INDEX, is_drop_name
+from dsh_memsync.formats.paths import INBOX, INDEX, NO_VAULT, VAULT, archived_path
 from dsh_memsync.progress import Reporter
 from dsh_memsync.repo.clone import Clone
 from dsh_memsync.repo.history import can_name
@@ -21,7 +21,7 @@ from dsh_memsync.store import inbox
 from dsh_memsync.store.changes import Changes, Reader, changes_since, report_missed
 from dsh_memsync.store.folder import Content, Folder
 from dsh_memsync.store.ignore_files import IgnoreFiles, is_ignore_file, rules_in
-from dsh_memsync.store.layout import Layout, Local, Scope, role_may_push, scope_of
+from dsh_memsync.store.layout import Layout, Local, Scope, is_drop, role_may_push, scope_of
 from dsh_memsync.sync.position import read_deferred
 from dsh_memsync.sync.refusals import read_refusals
 
@@ -48,6 +48,10 @@ class Scan:
     """Files that git's index doubted for nothing."""
     outside: list[str] = field(default_factory=list)
     """Files that are not memory and that no rule includes."""
+    moved_out: dict[str, str] = field(default_factory=dict)
+    """The deleted files that are among `outside` now, each with its new path."""
+    imports: set[str] = field(default_factory=set)
+    """Those of `edits` that were in the folder before they began to sync."""
     warnings: list[str] = field(default_factory=list)
     committed: dict[str, Entry | None] = field(default_factory=dict)
     """What the branch has at each path that was looked at."""
@@ -87,6 +91,14 @@ def scan(clone: Clone) -> Scan:
                 f"devices keep theirs. To sync it, {remedy}. To end this notice, add it to `exclude`."
             )
     return found
+
+
+def take_in(clone: Clone, found: Scan, paths: Set[str]) -> None:
+    """Looks at some of the scan's `outside` files again, as files that sync."""
+    found.outside = [path for path in found.outside if path not in paths]
+    scanner = _Scanner(clone, layout_of(clone.folder, clone, found.ignore_files), found)
+    for path in sorted(paths):
+        scanner.compare(path, None, Scope.MEMORY)
 
 
 def _candidates(clone: Clone) -> dict[str, Entry | None]:
@@ -199,7 +211,13 @@ def layout_of(folder: Folder, clone: Clone | None = None, ignore_files: IgnoreFi
         never_written = {path for path, about in read_deferred(repository).items() if about.base is None}
         return repository.history.files(repository.head).keys() - never_written
 
-    return Layout(folder, lambda path: path in tracked(), ignore_files)
+    def is_tracked(path: str) -> bool:
+        """A note that has just come back from the archive is, before its commit."""
+        return path in tracked() or (
+            archived_path(path) in tracked() and not folder.exists(archived_path(path))
+        )
+
+    return Layout(folder, is_tracked, ignore_files)
 
 
 class _Scanner:
@@ -231,6 +249,9 @@ class _Scanner:
                     "the repository has a symlink or submodule of that name. Rename the file."
                 )
             return
+        self.compare(path, old, scope)
+
+    def compare(self, path: str, old: Entry | None, scope: Scope) -> None:
         try:
             self._compare(path, old, scope)
         except OSError as error:
@@ -260,7 +281,8 @@ class _Scanner:
                 found.edits[path] = new
                 if (refusal := self._refusals.get(path)) and refusal.covers(new.data if new else None):
                     found.held[path] = refusal.explained()
-            elif not is_ignore_file(path):  # that one is this device's own, and must not become a drop
+            elif not (is_ignore_file(path) or (path in (VAULT, NO_VAULT) and not old)):
+                # Those are this device's own, and must not become drops.
                 found.forbidden.append(path)
 
     def _leave_outside(self, path: str) -> None:
@@ -307,12 +329,15 @@ class _Scanner:
                 f"{path} is not UTF-8 and may be a transcript, so it does not sync. Save it as UTF-8."
             )
             return False
-        return not (old is None and is_drop_name(path) and is_blank(new.data))
+        return not (old is None and is_blank(new.data) and is_drop(self._clone.folder, path, new.data))
 
     def _may_push(self, path: str, old: Entry | None, new: Blob | None) -> bool:
         if new and not self._config.writes_everything and is_blank(new.data):
             return False
-        return role_may_push(path, self._config, lambda drop: old is not None and drop in self._published)
+        data = new.data if new else None
+        return role_may_push(
+            path, data, self._config, lambda drop: old is not None and drop in self._published
+        )
 
     @functools.cached_property
     def _published(self) -> Mapping[str, Entry]:

@@ -34,7 +34,7 @@ def vault(fleet):
 
 
 def test_a_vault_syncs_with_nothing_moved_and_drops_are_still_filed(fleet, vault):
-    desktop, phone = fleet.device("desktop"), fleet.device("phone", role="child")
+    desktop, phone = fleet.device("desktop", include=["*.md"]), fleet.device("phone", role="child")
     desktop.write("inbox/later.md", "Another idea.\n")
     phone.call("memory_inbox", title="Bins", content="Bins go out on Tuesday.")
     fleet.settle(phone, desktop, vault)
