@@ -60,6 +60,12 @@ def numbered(path: str) -> Iterator[str]:
         yield f"{stem}-{number}{suffix}"
 
 
+def after_stamp(name: str) -> str:
+    """The slug in the name of a note or a drop. Any other name as it is."""
+    found = STAMP.search(name)
+    return name[found.end() + 1 :] if found and name.startswith("-", found.end()) else name
+
+
 def stem_of(path: str) -> str:
     return path.rpartition("/")[2].rpartition(".")[0]
 

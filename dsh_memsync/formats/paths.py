@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from dsh_memsync.formats.names import STAMP, numbered, slug, stamp
+from dsh_memsync.formats.names import numbered, slug, stamp
 
 INDEX = "index.json"
 NOTEBOOK = "notebook.md"
 NOTES = "notes/"
 TOPICS = "topics/"
+SKILLS = "skills/"
 INBOX = "inbox/"
 ARCHIVE = "notes/archive/"
 DONE = "inbox/done/"
@@ -21,7 +22,8 @@ BACKUPS = "backups"
 DISTILLED = "inbox/archive"
 VAULT = ".memsync-vault"
 """Says that the folder is a vault, whose `inbox/` holds the person's own notes."""
-_STAMPED = re.compile(rf".+-{STAMP.pattern}-.+")
+NO_VAULT = ".memsync-no-vault"
+"""What a person renames that file to, so that it is not written again."""
 _DROP_NAME = re.compile(rf"{INBOX}(?!(?i:readme\.md)$)[^/]+\.(?i:md|txt)")
 
 
@@ -43,9 +45,9 @@ def is_listed(path: str) -> bool:
     return path.startswith(NOTES) and path.endswith(".md") and path.count("/") == 1
 
 
-def is_drop_name(path: str, *, in_vault: bool = False) -> bool:
-    """In a vault, only the names that `drop` and `memory_inbox` give."""
-    return bool(_DROP_NAME.fullmatch(path) and (not in_vault or _STAMPED.fullmatch(path)))
+def is_drop_name(path: str) -> bool:
+    """Whether a drop can have this name. In a vault most such files are notes: ask `layout.is_drop`."""
+    return bool(_DROP_NAME.fullmatch(path))
 
 
 def note_paths(title: str, now: datetime) -> Iterator[str]:

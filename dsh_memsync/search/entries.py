@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -16,7 +15,7 @@ from dsh_memsync.formats.budget import visible
 from dsh_memsync.formats.dates import format_date
 from dsh_memsync.formats.encoding import START_BYTES, decode, text_of
 from dsh_memsync.formats.lines import one_line
-from dsh_memsync.formats.names import printable, stem_of
+from dsh_memsync.formats.names import after_stamp, printable, stem_of
 from dsh_memsync.formats.paths import INBOX, NOTEBOOK, NOTES, TOPICS, is_text_name
 from dsh_memsync.search.language import terms
 from dsh_memsync.search.searched import Kind, Searched, kind_by_name
@@ -25,8 +24,6 @@ from dsh_memsync.store.folder import is_settled, version_in
 
 # A subfolder of notes/ with one of these names keeps `notes/` in its ids.
 _OTHER_IDS = (NOTES, TOPICS, INBOX, "notebook/")
-STAMP = re.compile(r".*?\d{8}-\d{6}-")
-"""What stands before the slug in the name of a note or a drop."""
 # No tool writes more. A log that is saved among the notes must not hold every search up.
 _MOST_CHARACTERS = notes.MAX_TEXT_BYTES
 _MOST_BYTES_AHEAD = 2_000_000
@@ -172,7 +169,7 @@ class Found:
         if entry.kind is not Kind.LINE:
             *folders, file = printable(entry.path).split("/")
             names = terms(entry.title)
-            others = terms(" ".join([STAMP.sub("", stem_of(file) or file, count=1), *self.aliases]))
+            others = terms(" ".join([after_stamp(stem_of(file) or file), *self.aliases]))
             names += [term for term in others if term not in names]
             tags += terms(
                 " ".join(folders[entry.path.startswith(_OTHER_IDS) + (entry.kind is Kind.ARCHIVED) :])

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 
 from dsh_memsync.errors import NotFoundError, UsageError
 from dsh_memsync.formats.lines import one_line
+from dsh_memsync.formats.names import after_stamp
 from dsh_memsync.formats.paths import NOTEBOOK, NOTES, archived_path, is_text_name
-from dsh_memsync.search.entries import STAMP, Entry, id_of
+from dsh_memsync.search.entries import Entry, id_of
 from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Tables
 from dsh_memsync.spelling import fold, fold_for_search
@@ -80,4 +81,4 @@ def _bare(entry_id: str) -> str:
 def names_of(entry_id: str) -> tuple[str, str, str]:
     """The id, its file name, and its slug."""
     file = entry_id.rpartition("/")[2]
-    return entry_id, file, STAMP.sub("", file, count=1)
+    return entry_id, file, after_stamp(file)

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 
-from dsh_memsync.config.keys import ruling
 from dsh_memsync.errors import GitError, MemsyncError
 from dsh_memsync.formats.dates import format_date
 from dsh_memsync.formats.paths import (
@@ -19,7 +18,6 @@ from dsh_memsync.formats.paths import (
     NOTES,
     TOPICS,
     VAULT,
-    is_drop_name,
     is_prose,
     is_text_name,
 )
@@ -30,7 +28,7 @@ from dsh_memsync.repo.objects import holds
 from dsh_memsync.repo.setup import uses_repository
 from dsh_memsync.store.folder import Folder, version_of
 from dsh_memsync.store.ignore_files import is_ignore_file
-from dsh_memsync.store.layout import Layout, Local, is_never
+from dsh_memsync.store.layout import Layout, Local, is_drop, is_included, is_never
 
 _NO_TEXT = (".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".pdf", ".mp3", ".mp4", ".zip")
 """The commonest attachments, which are not even opened."""
@@ -88,21 +86,17 @@ class Searched:
             return kind
         if _is_left_out(path):
             return None
-        if is_drop_name(path) and is_drop_name(path, in_vault=self.folder.exists(VAULT)):
+        if is_drop(self.folder, path):
             return Kind.DROP
         if path in (self.folder.config.soul_file, self.folder.config.memory_file):
             return Kind.FILE
         is_note = is_prose(path) and not path.startswith(("skills/", TOPICS))
         # A note that `include` names is memory even if a rule keeps it here, as one in `notes/` is.
-        is_included = is_note and self.folder.config.include and self._is_included(path)
-        if not is_included and self._layout.is_local(path):
+        is_named = is_note and is_included(path, self.folder.config)
+        why = self._layout.why_local(path)
+        if why and (not is_named or why is Local.NESTED):
             return None
         return Kind.NOTE if is_note else Kind.FILE
-
-    def _is_included(self, path: str) -> bool:
-        return (
-            bool(ruling(self.folder.config.include)(path)) and self._layout.rule_for(path) is not Local.NESTED
-        )
 
     def awaits_commit(self, path: str) -> bool:
         """Whether the file would be searched if the repository tracked it."""
