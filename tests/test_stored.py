@@ -84,7 +84,8 @@ def test_search_finds_each_kind_of_memory_and_nothing_private_or_forgotten(lapto
         assert laptop.search(query) == [found]
     assert laptop.search("sourdough", tag="weekend") == ["bread"]
     assert [found.partition("/")[0] for found in laptop.search("passport")] == ["notebook"]
-    assert laptop.search("alpacas Storgata level stays") == []
+    assert laptop.search("alpacas level stays") == []
+    assert laptop.search("Storgata") == [NEW_DENTIST]  # a word of the note that it superseded
     assert f"[inbox/{DROP}]" in phone.run("search", "咖啡豆").stdout
     assert (laptop.files(), phone.files()) == (stored("laptop"), stored("phone"))
 

@@ -30,7 +30,6 @@ class Match:
     """In its title, names or tags."""
     passage: dict[int, Form]
     """There, or in the best passage of its body."""
-    is_long: bool
 
 
 class Matcher:
@@ -78,7 +77,7 @@ class Matcher:
         for _, number, form in places[start:end]:
             if number not in passage or form.weight > passage[number].weight:
                 passage[number] = form
-        return Match(sum(scores.values()), named, passage, len(body) > 1.5 * _PASSAGE)
+        return Match(sum(scores.values()), named, passage)
 
 
 def _places_of(text: str, needle: str) -> Iterator[int]:

@@ -22,7 +22,7 @@ from dsh_memsync.spelling import fold_for_search, unaccented
 
 # The index picks candidates by the rarest words, up to this many matches. All words then rank those.
 _ENOUGH_MATCHES = 400
-_CANDIDATES, _TRANSLATED_CANDIDATES = 16, 8
+_CANDIDATES, _TRANSLATED_CANDIDATES = 16, 10
 _PASSAGE_SHARE = 0.5
 _MEANING, _LEAST_LIFT = 2.0, 0.08
 # The first hits that score this share of the best have their later notes looked for.

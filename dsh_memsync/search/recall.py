@@ -36,10 +36,12 @@ _PAST = re.compile(r"(?i)\b(?:did|was|were|\w+ed|recap|summar\w+)\b|[了过過]|
 _SCALE = 6.0
 """With it, 4 is the right `autoRecallMinScore`."""
 _IF_PERSONAL, _IF_ASKED, _IF_GENERAL, _IF_OWN_PROJECT, _IF_IN_PERIOD = 1.5, 1.6, 0.3, 5, 3
-_IF_LONG, _IF_ONE_WORD, _IF_ONLY_EVERYDAY = 0.8, 0.4, 0.3
+_IF_ONE_WORD, _IF_ONLY_EVERYDAY = 0.4, 0.3
+# The more text a memory has, the likelier it holds a few of any sentence's words by chance.
+_SMALL_MEMORY_TERMS, _CHANCE = 20_000, 0.2
 _NAMED, _ABSENT, _FRAGMENT, _SYNONYM, _NARROW, _BROAD = 0.4, 0.7, 0.2, 0.3, 1.3, 0.8
 _PERIOD_ALONE, _NAMED_IN_PROJECT = 5, 8
-_TELLING = 0.6
+_TELLING, _NEARLY_ALL = 0.6, 0.7
 _MEANING, _USUAL_LIFT = 20, 0.23
 
 
@@ -92,8 +94,8 @@ def strength(words: Sequence[Word], one: Ranked, tone: Tone) -> float:
     named = sum(held[at] for at in match.named if not words[at].is_fragment)
     telling = sum(words[at].size >= _TELLING and not words[at].is_fragment for at in held)
     found = _SCALE * (evidence + _NAMED * named) * min(evidence / whole**0.9, 1) ** 1.5
-    found *= _IF_ONLY_EVERYDAY ** (not telling) * _IF_LONG**match.is_long
-    found *= _IF_ONE_WORD ** (telling < 2 and not named and evidence < 0.9 * whole)
+    found *= _IF_ONLY_EVERYDAY ** (not telling)
+    found *= _IF_ONE_WORD ** (telling < 2 and not named and evidence < _NEARLY_ALL * whole)
     found = found * _IF_OWN_PROJECT**one.is_own_project + _MEANING * max(one.lift - _USUAL_LIFT, 0)
     found *= tone.factor
     if one.is_own_project:
@@ -118,6 +120,8 @@ def recall(
     message = _ends_of(message)
     projects = projects_meant(tables, asker, message)
     only = Filter(projects=tuple(projects) if asker.project and tables.projects() else ())
+    size = sum(count * length for count, length in tables.sizes_by_language().values())
+    least *= max(size / _SMALL_MEMORY_TERMS, 1) ** _CHANCE
     best: dict[int, tuple[float, Ranked]] = {}
     for sentence in _sentences_of(message) if tables.has_terms() else ():
         question, tone = Question(tables, asker, sentence, projects), Tone.of(sentence, message)

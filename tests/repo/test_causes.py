@@ -121,7 +121,8 @@ def test_trouble_on_the_way_or_at_the_far_end_is_no_damage_here(fleet, monkeypat
 
 
 def test_hooks_in_gits_configuration_do_not_run_but_the_remotes_own_do(fleet, new_git, scratch_home):
-    need("git", "-c", "hook.a.event=update", "-c", "hook.a.command=true", "hook", "list", "update")
+    hook = ("-c", "hook.a.event=update", "-c", "hook.a.command=true")
+    need("git", "-C", fleet.remote, *hook, "hook", "list", "update")
     events = ("pre-push", "reference-transaction", "post-index-change", "pre-receive", "post-receive")
     (scratch_home / ".gitconfig").write_text(
         f'[hook "it\'s a=b"]\ncommand = "touch {scratch_home}/hooked; false"\n'

@@ -46,6 +46,7 @@ def test_a_typed_drop_supersedes_a_note_anywhere_and_overwrites_nothing(fleet, s
     laptop.write(path, OSLO)
     laptop.write(ARCHIVED, "another\n")
     laptop.write("ann.md", "a namesake\n")
+    laptop.write(".memsync-no-vault", "")
     laptop.write("inbox/pc-20270101-080000-new.md", BERLIN.format(id_of(path)))
     laptop.sync()
     assert_superseded(laptop, place)

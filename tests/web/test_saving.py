@@ -112,6 +112,6 @@ def test_a_file_keeps_its_line_ends_and_its_bom(api, plain, bom, newline):
 
 def test_a_file_that_is_not_utf8_is_named_and_left_alone(api, plain):
     plain.write("soul.md", "简短".encode("gbk"))
-    assert "not UTF-8" in api.post("file", 500, path="soul.md", content="x")
+    assert "not UTF-8" in api.post("file", 422, path="soul.md", content="x")
     assert "not UTF-8" in api.get("state")["soul"]["error"]
     assert (plain.dir / "soul.md").read_bytes() == "简短".encode("gbk")
