@@ -96,7 +96,8 @@ _VAGUE = {
 _DAY_OF_MONTH = r"\d\d?(?:st|nd|rd|th)?"
 _IN_ENGLISH = (
     r"\d{4}-\d\d-\d\d|(?:day before )?yesterday|today|last night|this (?:morning|afternoon)",
-    rf"(?:last |this )?{_WEEKDAY}|(?:last|this|over the) weekend|(?:last|this) (?:week|month|year|{_MONTH})",
+    rf"(?:last |this )?(?<!next )(?<!every )(?<!each )(?<!coming ){_WEEKDAY}",
+    rf"(?:last|this|over the) weekend|(?:last|this) (?:week|month|year|{_MONTH})",
     rf"(?:last|past) {_NUMBER} (?:day|week|month)s|past (?:week|month|year)",
     rf"{_NUMBER} (?:day|week|month|year)s? ago|recently|lately|the other day|a few days ago",
     rf"(?:{_MONTH} {_DAY_OF_MONTH}|{_DAY_OF_MONTH} (?:of )?{_MONTH})(?:,? \d{{4}})?",
@@ -104,7 +105,7 @@ _IN_ENGLISH = (
 )
 _IN_CHINESE = (
     rf"(?:最近|过去) ?{_NUMERAL} ?个?(?:天|周|星期|月)|{_NUMERAL} ?个?(?:天|周|星期|月|年)前",
-    r"大?前天|昨[天日晚]|今[天日早]|(?<![每下])(?:(?:上+|这|本)个?)?(?:周|星期|礼拜)[一二三四五六日天末]",
+    r"大?前天|昨[天日晚]|今[天日早]|(?<![每下个])(?:(?:上+|这|本)个?)?(?:周|星期|礼拜)[一二三四五六日天末]",
     r"(?:上+|这|本)个?(?:周|星期|礼拜|月)",
     rf"(?:\d{{4}} ?年 ?|[今去]年)?{_NUMERAL} ?月(?:份| ?{_NUMERAL} ?[日号])?",
     r"[今去前]年|最近|近期|[前这][几二]天",
@@ -150,11 +151,14 @@ def read_period(
     typed: str, now: datetime, zone: tzinfo | None = None, *, may_be_ahead: bool = False
 ) -> Period | None:
     """As `read_time`, and also a weekend, a month or a year. `dec` and `2026` may be commits elsewhere."""
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, OverflowError, OSError):
         if days := _weekend_month_or_year(_plain(typed), now.astimezone(zone).date()):
             start = datetime.combine(days[0], time())
             ends = (start, start + timedelta(days[1], -1))
-            return Period(*(moment.replace(tzinfo=zone).astimezone(zone) for moment in ends))
+            found = Period(*(moment.replace(tzinfo=zone).astimezone(zone) for moment in ends))
+            if found.start > now and not may_be_ahead:
+                raise UsageError(f"`{typed.strip()}` is in the future. Give an earlier time or day.")
+            return found
     return read_time(typed, now, zone, may_be_ahead=may_be_ahead)
 
 
@@ -315,7 +319,7 @@ def _weekend_month_or_year(text: str, today: date) -> tuple[date, int] | None:
     if found := re.fullmatch(r"((?:19|20)\d\d)年?", text):
         return date(int(found[1]), 1, 1), 365 + calendar.isleap(int(found[1]))
     found = re.fullmatch(
-        r"(?:(\d{4})[年-])?(\d\d?)(?:月份?|(?<=-\d\d))|(?:last |this )?([a-z]+)(?: (\d{4}))?", text
+        r"(?:([12]\d{3})[年-])?(\d\d?)(?:月份?|(?<=-\d\d))|(?:last |this )?([a-z]+)(?: ([12]\d{3}))?", text
     )
     if not (found and (month := int(found[2] or _place_in(_MONTHS, found[3])))):
         return None

@@ -1,6 +1,6 @@
 """Finds the later note on the same subject, so that a fact is not shown without its change."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from dsh_memsync.formats.words import is_cjk
 from dsh_memsync.search import language
@@ -10,7 +10,7 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
 from dsh_memsync.spelling import fold_for_search
 
-_START, _MOST_TERMS, _MOST_LEADS, _CANDIDATES = 1000, 24, 8, 4
+_START, _MOST_TERMS, _MOST_LEADS, _CANDIDATES, _MOST_SHOWN = 1000, 24, 8, 5, 2
 _RARE_SHARE, _LEAST_RARE, _RARE_BELOW = 0.08, 4, 20
 _ENOUGH_WITH_CHANGE, _ENOUGH = 0.4, 1.0
 _WORDS_OF_CHANGE = """now switched changed moved replaced instead longer anymore new dropped retired upgraded
@@ -30,30 +30,49 @@ def with_later_first(tables: Tables, found: Mapping[int, Entry], leading: int, o
 
 
 def _later(tables: Tables, number: int, only: Filter) -> dict[int, Entry]:
-    """The latest first. A note has the same subject if it has one of the first rare words, and more."""
-    [(_, old, fields, is_chinese)] = tables.with_terms([number])
+    """The latest first, by when they were made: tidying an outdated note does not make it the current one."""
+    [(_, old, ours, is_chinese)] = tables.with_terms([number])
     if old.kind not in (Kind.NOTE, Kind.DROP, Kind.LINE):
         return {}
-    total = tables.sizes_by_language()[is_chinese][0]
-    most = min(max(total * _RARE_SHARE, _LEAST_RARE), _RARE_BELOW)
-
-    def rare(terms: Iterable[str]) -> dict[str, float]:
-        counts = tables.frequencies(terms).items()
-        return {term: rarity(n, total) / (1 + is_cjk(term)) for term, n in counts if 1 < n <= most}
-
-    terms = _telling(f"{fields[0]} {fields[2][:_START]}")[:_MOST_TERMS]
-    candidates = tables.best(rare(terms[:_MOST_LEADS]), _CANDIDATES, only.during(old.updated, ""))
+    terms = _telling(f"{ours[0]} {ours[2][:_START]}")[:_MOST_TERMS]
+    leads = [
+        term for term, count in tables.frequencies(terms[:_MOST_LEADS]).items() if 1 < count <= _RARE_BELOW
+    ]
+    candidates = set(tables.best(leads, _CANDIDATES, only.during(old.created, ""))) - {number}
     found = {}
-    for other, new, theirs, _ in tables.with_terms(set(candidates) - {number}):
-        is_alike = fold_for_search(new.project) == fold_for_search(old.project)
-        if is_alike and new.kind is not Kind.ARCHIVED and new.updated > old.updated:
-            text, titles = f" {theirs[0]} {theirs[2][:_START]} ", {*fields[0].split(), *theirs[0].split()}
-            shared = rare(set(terms).intersection(text.split()))
-            share = sum(shared[term] * (1 + (term in titles)) for term in shared) / (len(terms) + 4) ** 0.5
-            enough = _ENOUGH_WITH_CHANGE if any(cue in text for cue in _CHANGES) else _ENOUGH
-            if share >= enough and (len(shared) > 1 or shared.keys() & titles):
+    for other, new, theirs, _ in tables.with_terms(candidates):
+        project = fold_for_search(new.project)
+        may_replace = project == fold_for_search(old.project) or (
+            not old.project and project in only.projects
+        )
+        is_later = (new.created, _tells_of_change(theirs)) > (old.created, _tells_of_change(ours))
+        if may_replace and is_later and new.kind is not Kind.ARCHIVED:
+            counts = tables.frequencies(set(terms).intersection(f"{theirs[0]} {theirs[2][:_START]}".split()))
+            if _share_a_subject(ours, theirs, counts, len(terms), tables.sizes_by_language()[is_chinese][0]):
                 found[other] = new
-    return dict(sorted(found.items(), key=lambda item: item[1].updated, reverse=True)[:2])
+    return dict(sorted(found.items(), key=lambda item: item[1].created, reverse=True)[:_MOST_SHOWN])
+
+
+def _share_a_subject(
+    old: Sequence[str], new: Sequence[str], shared: Mapping[str, int], size: int, total: int
+) -> bool:
+    """`shared` has those of the old note's `size` terms that the new one has, each with its frequency."""
+    titles = set(old[0].split()), set(new[0].split())
+    if _tells_of_change((new[0], "", "")) and any(
+        shared[t] <= _RARE_BELOW for t in titles[0] & titles[1] & {*shared}
+    ):
+        return True
+    most = min(max(total * _RARE_SHARE, _LEAST_RARE), _RARE_BELOW)
+    rare = {term: rarity(n, total) / (1 + is_cjk(term)) for term, n in shared.items() if n <= most}
+    in_a_title = rare.keys() & (titles[0] | titles[1])
+    share = (sum(rare.values()) + sum(rare[term] for term in in_a_title)) / (size + 4) ** 0.5
+    enough = _ENOUGH_WITH_CHANGE if _tells_of_change(new) else _ENOUGH
+    return bool(share >= enough and (len(rare) > 1 or in_a_title))
+
+
+def _tells_of_change(fields: Sequence[str]) -> bool:
+    text = f" {fields[0]} {fields[2][:_START]} "
+    return any(cue in text for cue in _CHANGES)
 
 
 def _telling(terms: str) -> list[str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from dsh_memsync.formats.words import is_cjk
 from dsh_memsync.search.language import base_form, stem
-from dsh_memsync.store.records import is_damage
+from dsh_memsync.store.records import Record, is_damage
 
 LONGEST_WORD = 6
 # Raise it when the tables or the reading of an entry change.
@@ -44,9 +44,10 @@ class Chinese:
 
 
 class Dictionary:
-    """Made at its first use, in the user's cache folder. Where that fails, it is made in memory each time."""
+    """Made at its first use, in the user's cache folder or else in `state`. Failing both, in memory."""
 
-    def __init__(self, progress: Callable[[str], None]) -> None:
+    def __init__(self, state: Path, progress: Callable[[str], None]) -> None:
+        self._state = state
         self._progress = progress
         self._database: sqlite3.Connection | None = None
         self._lock = threading.Lock()
@@ -57,16 +58,26 @@ class Dictionary:
                 self._database = self._open()
             return self._database
 
+    def _files(self) -> list[Path]:
+        import platformdirs
+
+        spare = Record.DICTIONARY.at(self._state, _LAYOUT).path
+        return [platformdirs.user_cache_path("dsh-memsync", False).absolute() / spare.name, spare]
+
     def _open(self) -> sqlite3.Connection:
-        file = _file()
-        with contextlib.suppress(OSError, subprocess.SubprocessError, sqlite3.OperationalError):
-            if not file.exists():
-                self._progress("Preparing the dictionary for search")
-                file.parent.mkdir(parents=True, exist_ok=True)
-                # It takes 130 MB for some seconds, which a process that stays would not give back.
-                command, none = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
-                subprocess.run(command, stdin=none, stdout=none, stderr=none, timeout=_SECONDS, check=True)
-            return sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True, check_same_thread=False)
+        usual, spare = self._files()
+        for file in (spare,) if spare.exists() else (usual, spare):
+            with contextlib.suppress(OSError, subprocess.SubprocessError, sqlite3.OperationalError):
+                if file == usual:
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                if not file.exists() and os.access(file.parent, os.W_OK):
+                    self._progress("Preparing the dictionary for search")
+                    # It takes 130 MB for some seconds, which a process that stays would not give back.
+                    command, none = [sys.executable, "-P", "-m", __name__, str(file)], subprocess.DEVNULL
+                    subprocess.run(
+                        command, stdin=none, stdout=none, stderr=none, timeout=_SECONDS, check=True
+                    )
+                return sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True, check_same_thread=False)
         return _filled(sqlite3.connect(":memory:", check_same_thread=False))
 
     def close(self) -> None:
@@ -81,8 +92,9 @@ class Dictionary:
             if not (is_damage(error) or "no such table" in str(error)):
                 raise
             self.close()
-            with contextlib.suppress(OSError):
-                _file().unlink()
+            for file in self._files():
+                with contextlib.suppress(OSError):
+                    file.unlink()
             return self.prepare().execute(query, (value,)).fetchall()
 
     def chinese(self, words: Iterable[str]) -> dict[str, Chinese]:
@@ -97,12 +109,6 @@ class Dictionary:
         rows = self._rows("SELECT words FROM english(?)", f'{column}: "{words}"')
         in_turn = itertools.chain(*itertools.zip_longest(*(found.split() for (found,) in rows)))
         return list(dict.fromkeys(filter(None, in_turn)))
-
-
-def _file() -> Path:
-    import platformdirs
-
-    return platformdirs.user_cache_path("dsh-memsync", False).absolute() / f"dictionary-{_LAYOUT}.sqlite"
 
 
 def same_in_glossary(word: str) -> tuple[str, ...]:
@@ -175,16 +181,16 @@ def _filled(database: sqlite3.Connection) -> sqlite3.Connection:
     return database
 
 
-def _write() -> None:
+def _write(file: Path) -> None:
     """Aside and then renamed, so that any number of processes may do it at once."""
-    scratch = _file().with_suffix(f".tmp-{os.getpid()}")
+    scratch = file.with_suffix(f".tmp-{os.getpid()}")
     try:
         scratch.unlink(missing_ok=True)
         _filled(sqlite3.connect(scratch)).close()
-        os.replace(scratch, _file())
+        os.replace(scratch, file)
     finally:
         scratch.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
-    _write()
+    _write(Path(sys.argv[1]))

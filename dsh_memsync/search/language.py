@@ -46,6 +46,7 @@ _PARTICLES = CHINESE_CHARACTERS | frozenset(
 _HUMP = re.compile("(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _HAS_HUMP = re.compile("[a-z0-9A-Z][A-Z][a-z]|[a-z][A-Z]")
 _NAME = re.compile("[A-Za-z0-9]+")
+SENTENCE_END = re.compile(r"[。！？；!?;\r\n]|\.\s")
 _LONGEST_WORD = 64
 _MOST_STEMS = 30_000
 _ASCII_WORDS = bytes(ord(char.lower() if char.isalnum() else " ") for char in map(chr, range(128))).ljust(256)

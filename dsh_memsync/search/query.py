@@ -213,9 +213,12 @@ def _slips(word: str) -> set[str]:
 
 def _add_translations(dictionary: Dictionary, drafts: Sequence[_Draft], latin: Sequence[str]) -> None:
     known = dictionary.chinese(draft.text for draft in drafts if is_cjk(draft.text))
-    found = [
-        (draft, *same) for draft in drafts for same in _the_same(dictionary, draft, known.get(draft.text))
-    ]
+    found: list[tuple[_Draft, str, float]] = []
+    for draft in drafts:
+        entry = known.get(draft.text)
+        chinese = _chinese_for(dictionary, draft, entry)
+        draft.translations = len(chinese)
+        found += [(draft, *same) for same in _stand_ins(draft, entry, chinese)]
     by_text = {draft.text: draft for draft in drafts}
     for two in dict.fromkeys(itertools.pairwise(latin)):
         ours, phrase = [by_text[word] for word in two if word in by_text], " ".join(two)
@@ -229,21 +232,27 @@ def _add_translations(dictionary: Dictionary, drafts: Sequence[_Draft], latin: S
         draft.add([word, twins[word].twin] if word in twins else [word], worth)
 
 
-def _the_same(dictionary: Dictionary, draft: _Draft, entry: Chinese | None) -> Iterator[tuple[str, float]]:
-    """The words of either language that may stand for it, each with its worth. It counts them too."""
+def _chinese_for(dictionary: Dictionary, draft: _Draft, entry: Chinese | None) -> list[str]:
+    """The dictionary's words for an English word, or for the first meaning of a telling Chinese one."""
+    if entry:
+        is_usable = draft.size == 1 and entry.senses and entry.senses[0].count(" ") < 2
+        return dictionary.english(entry.senses[0]) if is_usable else []
+    return dictionary.english(draft.text) if draft.text.isascii() and draft.text.isalpha() else []
+
+
+def _stand_ins(draft: _Draft, entry: Chinese | None, chinese: Sequence[str]) -> Iterator[tuple[str, float]]:
+    """The words of either language that may stand for it, each with its worth."""
     for word in same_in_glossary(draft.text) or (same_in_glossary(entry.twin) if entry else ()):
         yield word, _SAME if is_cjk(word) == is_cjk(draft.text) else _TRANSLATED
     if entry:
         yield from _in_english(entry.senses)
-        if draft.size == 1 and entry.senses and entry.senses[0].count(" ") < 2:
-            draft.translations = len(same := dictionary.english(entry.senses[0]))
-            yield from [(word, SYNONYM) for word in same if len(word) > 1][
-                : _MOST_SYNONYMS * (not draft.is_often_held)
-            ]
-    elif draft.text.isascii() and draft.text.isalpha():
-        draft.translations = len(same := dictionary.english(draft.text))
-        yield from ((word, _TRANSLATED) for word in same[:_MOST_TRANSLATIONS] if len(word) > 1)
-        yield from ((word, _LOOSELY_TRANSLATED) for word in same[:_MOST_CHARACTERS_MEANT] if len(word) == 1)
+        synonyms = [] if draft.is_often_held else [word for word in chinese if len(word) > 1]
+        yield from ((word, SYNONYM) for word in synonyms[:_MOST_SYNONYMS])
+    else:
+        yield from ((word, _TRANSLATED) for word in chinese[:_MOST_TRANSLATIONS] if len(word) > 1)
+        yield from (
+            (word, _LOOSELY_TRANSLATED) for word in chinese[:_MOST_CHARACTERS_MEANT] if len(word) == 1
+        )
 
 
 def _in_english(senses: Sequence[str]) -> Iterator[tuple[str, float]]:

@@ -29,7 +29,17 @@ _MEANING, _LEAST_LIFT = 2.0, 0.08
 _LEADING, _MOST_LEADING = 0.85, 2
 _OWN_PROJECT, _SUPERSEDED = 1.3, 0.9
 _IN_PERIOD, _PERIOD_ALONE = 1.5, 1.0
-_AS_A_PROJECT = ("{}project ", "{}repo ", "{}repository ", " project{}", "{}项 目 ", "{}仓 库 ", "{}專 案 ")
+_AS_A_PROJECT = (
+    "{}project ",
+    "{}repo ",
+    "{}repository ",
+    " project{}",
+    " in{}",
+    "{}里 ",
+    "{}项 目 ",
+    "{}仓 库 ",
+    "{}專 案 ",
+)
 """How a message names a project that is called `api` or `web`."""
 
 
@@ -129,7 +139,7 @@ class Question:
             parts.append(self._within(only))
             numbers.update(tables.last_changed_numbers(parts[-1], max(limit, _CANDIDATES)))
         for part, is_chinese in itertools.product(parts, (False, True)):
-            forms = list(_rarest_forms(self.words, is_chinese=is_chinese, takes_all=bool(part)))
+            forms = list(_rarest_forms(self.words, is_chinese=is_chinese, takes_all=part.may_pass_few))
             is_own = any(is_cjk(word.text) == is_chinese for word in self.words)
             most = max(limit, _CANDIDATES if is_own else _TRANSLATED_CANDIDATES)
             numbers.update(tables.best(forms, most, part))
@@ -171,12 +181,23 @@ def projects_meant(tables: Tables, asker: Asker, text: str) -> list[str]:
     said, named = _spaced(text), []
     for name in sorted(tables.projects(), key=len, reverse=True):  # `shop-admin` does not name `shop`
         spaced = _spaced(name)
-        is_a_word = stem(name) in EVERYDAY_TERMS or name in ENGLISH or same_in_glossary(name) or len(name) < 4
-        ways = [way.format(spaced) for way in _AS_A_PROJECT] if is_a_word else [spaced]
-        if spaced.strip() and (said == spaced or any(way in said for way in ways)):
+        if spaced not in said or not spaced.strip():
+            continue
+        if (
+            said == spaced
+            or not _is_a_word(name, asker.dictionary)
+            or any(way.format(spaced) in said for way in _AS_A_PROJECT)
+        ):
             named.append(name)
             said = said.replace(spaced, " | ")
     return list(dict.fromkeys(filter(None, (fold_for_search(asker.project), *named))))
+
+
+def _is_a_word(name: str, dictionary: Dictionary) -> bool:
+    if is_cjk(name):
+        return bool(dictionary.chinese([name]))
+    is_listed = name in ENGLISH or stem(name) in EVERYDAY_TERMS or same_in_glossary(name)
+    return bool(is_listed or len(name) < 4 or (name.isalpha() and dictionary.english(name)))
 
 
 def _spaced(text: str) -> str:

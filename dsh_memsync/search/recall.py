@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from dsh_memsync.search.changed_facts import with_later_first
 from dsh_memsync.search.entries import Entry
-from dsh_memsync.search.language import is_small_talk
+from dsh_memsync.search.language import SENTENCE_END, is_small_talk
 from dsh_memsync.search.query import SYNONYM, Word
 from dsh_memsync.search.rank import Asker, Question, Ranked, projects_meant, terms_of
 from dsh_memsync.search.tables import Filter, Tables
@@ -18,7 +18,6 @@ from dsh_memsync.search.tables import Filter, Tables
 _CANDIDATES = 10
 # Of a long message only the ends are read: the request is seldom in the middle of what was pasted.
 _END_CHARACTERS, _END_SENTENCES = 1000, 6
-_SENTENCE_END = re.compile(r"[。！？；!?;\n]|\.\s")
 _PERSONAL = re.compile(
     r"(?i)\b(?:my|our|we|i|usual|usually|again|remind me|here|this (?:repo|project|repository))\b"
     r"|(?<![帮幫给給诉訴])我|咱|来着|來著|上次|之前|老样子|[这這][个個]?(?:项目|專案|仓库|里|裡)"
@@ -72,7 +71,7 @@ def _ends_of(message: str) -> str:
 
 def _sentences_of(message: str) -> list[str]:
     """Acknowledgements are left out."""
-    found = [text for text in dict.fromkeys(_SENTENCE_END.split(message)) if not is_small_talk(text)]
+    found = [text for text in dict.fromkeys(SENTENCE_END.split(message)) if not is_small_talk(text)]
     return list(dict.fromkeys([*found[:_END_SENTENCES], *found[-_END_SENTENCES:]]))
 
 

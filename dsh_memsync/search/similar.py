@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from dsh_memsync.search.entries import Entry
-from dsh_memsync.search.language import ENGLISH, terms
+from dsh_memsync.search.language import STOP_TERMS, terms
 from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
 
@@ -26,7 +26,7 @@ def _candidates(tables: Tables, ours: set[str], size: int) -> list[int]:
 
     They are those that hold most of a sample's rare terms, or with too few of those, of its least common.
     """
-    telling = {term for term in ours - ENGLISH if len(term) > 1} or ours
+    telling = {term for term in ours - STOP_TERMS if len(term) > 1} or ours
     sample = sorted(telling, key=lambda term: zlib.crc32(term.encode()))[:_SAMPLE]
     rare: dict[str, list[int]] = {}
     reach: dict[str, int] = {}

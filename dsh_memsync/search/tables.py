@@ -79,8 +79,8 @@ class Filter:
     general: bool = True
     """Whether those of no project pass."""
 
-    def __bool__(self) -> bool:
-        """Whether it may let few pass."""
+    @property
+    def may_pass_few(self) -> bool:
         return bool(self.tag or self.kind or self.since or self.until or not self.general)
 
     def during(self, since: str, until: str) -> "Filter":

@@ -40,7 +40,7 @@ class Access:
         self._stays = stays
         self._lock = threading.Lock()
         self.index = Index(self.folder, reporter.progress, follows=stays)
-        self.dictionary = Dictionary(reporter.progress)
+        self.dictionary = Dictionary(self.folder.state, reporter.progress)
         self.meaning = Meaning(self.folder, self.index, reporter)
 
     @property

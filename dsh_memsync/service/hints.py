@@ -1,7 +1,6 @@
 """What a write tells its caller of the rest of the memory: similar notes, and lines that it outdates."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from dsh_memsync.formats.encoding import decode
 from dsh_memsync.formats.lines import file_lines, one_line, shorten
 from dsh_memsync.formats.paths import TOPICS
 from dsh_memsync.search.entries import Entry, body_of
-from dsh_memsync.search.language import EVERYDAY_TERMS, words_and_pairs
+from dsh_memsync.search.language import EVERYDAY_TERMS, SENTENCE_END, words_and_pairs
 from dsh_memsync.search.searched import Kind, kind_by_name
 from dsh_memsync.search.similar import similar_notes
 from dsh_memsync.search.tables import Tables
@@ -25,7 +24,6 @@ from dsh_memsync.sync.local_text import LocalText
 _MOST_NOTES, _MOST_LINES, _LONGEST_LINE = 3, 10, 200
 # Of a long note only the start is compared with each line of the topics.
 _MOST_SENTENCES = 200
-_SENTENCE_END = re.compile(r"[。！？；!?;\r\n]|\.\s")
 
 
 def notes_like(access: Access, title: str, note: header.Document) -> dict[Entry, str]:
@@ -88,7 +86,7 @@ class Correction:
 
 
 def _sentences(note: header.Document) -> list[set[str]]:
-    found = filter(str.strip, [notes.stated_title(note), *_SENTENCE_END.split(note.body)])
+    found = filter(str.strip, [notes.stated_title(note), *SENTENCE_END.split(note.body)])
     return [set(words_and_pairs(sentence)) for sentence in list(found)[:_MOST_SENTENCES]]
 
 

@@ -112,6 +112,7 @@ class Record(enum.Enum):
     VERSIONS = Place.STATE, "versions.sqlite", Worth.HINT
     TRANSCRIPT_DIGESTS = Place.STATE, "transcripts-1.sqlite", Worth.HINT
     SEARCH_INDEX = Place.STATE, "search-*.sqlite", Worth.CACHE
+    DICTIONARY = Place.STATE, "dictionary-*.sqlite", Worth.CACHE
     FOLDER_CATALOG = Place.STATE, "folder-*.sqlite", Worth.CACHE
     FILED_CATALOG = Place.STATE, "filed-*.sqlite", Worth.CACHE
     COMMITTED_CATALOG = Place.STATE, "committed-*.sqlite", Worth.CACHE

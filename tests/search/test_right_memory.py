@@ -61,7 +61,12 @@ def test_a_general_task_or_a_word_that_is_spelt_rightly_recalls_nothing(stocked,
 
 @pytest.fixture
 def projects(laptop):
-    for project, command in (("shop", "make all"), ("shop-admin", "npm run dist"), ("api", "cargo")):
+    for project, command in (
+        ("shop", "make all"),
+        ("shop-admin", "npm run dist"),
+        ("api", "cargo"),
+        ("website", "hugo"),
+    ):
         laptop.write(f"notes/{project}.md", note("Build", f"Build it with {command}.", project=project))
     laptop.write("notes/general.md", note("Build machine", "Slow builds go to the desktop."))
     return laptop
@@ -72,6 +77,7 @@ def projects(laptop):
     [
         ("how do I build it?", set()),
         ("how do I build the api docs?", set()),
+        ("how do I build the website?", set()),
         ("how do I build the api project?", {"api"}),
         ("how do I build Shop Admin?", {"shop-admin"}),
     ],
@@ -90,7 +96,7 @@ def test_search_ranks_other_projects_last_and_labels_them(projects):
     with Memory(projects.home, project="api") as memory:
         result = memory.call("memory_search", query="build make npm")
     assert set(ids_in(result)[:2]) == {"api", "general"}
-    assert set(ids_in(result)[2:]) == {"shop", "shop-admin"}
+    assert set(ids_in(result)[2:]) == {"shop", "shop-admin", "website"}
     assert "(project shop-admin)" in result
 
 
@@ -107,6 +113,24 @@ def test_a_later_note_on_the_same_subject_is_shown_with_the_earlier_and_before_i
     question = "Which package manager do I use?"
     assert stocked.search(question) == recalled(stocked, question) == ["new", "old"]
     assert "(2026-06-05)" in stocked.run("recall", question).stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [({"updated": "2026-09-01"}, {}), ({}, {"project": "shop"}), ({}, {"created": "2026-01-05"})],
+    ids=["tidied since", "general before", "on one day"],
+)
+def test_the_later_note_is_found_however_often_its_word_is_used(stocked, old, new):
+    for number in range(4):
+        stocked.write(f"notes/{number}.md", note(f"Scarf {number}", "Blue yarn.", created="2026-07-05"))
+    stocked.write("notes/old.md", note("Uses Yarn", "The package manager.", created="2026-01-05", **old))
+    stocked.write("notes/new.md", note("Switched from Yarn to Bun", **{"created": "2026-06-05"} | new))
+    assert recalled(stocked, "Which package manager do I use?", "--project", "shop") == ["new", "old"]
+
+
+def test_a_link_to_a_vaults_page_is_no_project(stocked):
+    stocked.write("notes/tiles.md", note("Kitchen tiles", project='"[[Kitchen remodel]]"'))
+    assert recalled(stocked, "kitchen tiles", "--project", "shop") == ["tiles"]
 
 
 def test_a_superseded_notes_words_lead_to_its_last_successor(stocked):
@@ -168,6 +192,8 @@ def test_a_time_that_cannot_be_read_is_refused(laptop):
         ("最近两周", "11-04 11-18"),
         ("on 3 November", "11-03 11-03"),
         ("you may march on", None),
+        ("what is booked next Monday, or 下个周一?", None),
+        ("in 2030, valid until 9999年12月", None),
         ("每周一开会，下周三交", None),
     ],
 )
@@ -181,7 +207,7 @@ def test_a_damaged_dictionary_is_made_again(laptop, tmp_path, monkeypatch):
     (file := tmp_path / "dsh-memsync" / "dictionary-1.sqlite").parent.mkdir()
     file.write_bytes(b"no database" * 100)
     said = []
-    dictionary = Dictionary(said.append)
+    dictionary = Dictionary(laptop.dir, said.append)
     assert dictionary.english("dogs")[0] == "狗"
     assert (said, file.stat().st_size > 10**6) == (["Preparing the dictionary for search"], True)
     dictionary.close()
