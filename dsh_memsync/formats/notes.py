@@ -141,9 +141,9 @@ def aliases_of(note: header.Document) -> tuple[str, ...]:
 
 def project_of(note: header.Document) -> str:
     """The project that it belongs to, or "" for a general note."""
-    name = next(filter(None, (_text_of(note.field(key)) for key in _PROJECT_KEYS)), "")
+    name = next((_text_of(note.field(key)) for key in _PROJECT_KEYS if note.items(key)), "")
     is_a_link = name.startswith("[[")  # to a page of a vault, which is no repository
-    return "" if name in ("null", "~") or is_a_link else one_line(name)[:MAX_TITLE]
+    return "" if is_a_link else one_line(name)[:MAX_TITLE]
 
 
 def is_for(project: str, own: str) -> bool:

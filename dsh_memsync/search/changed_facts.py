@@ -20,9 +20,13 @@ _CHANGES = [f" {form_of(word)}{' ' * (len(word) > 1)}" for word in _WORDS_OF_CHA
 
 
 def with_later_first(tables: Tables, found: Mapping[int, Entry], leading: int, only: Filter) -> list[Entry]:
-    """The same entries, and before each of the `leading` first, the later notes on its subject."""
+    """The same entries, and before each of the `leading` first, the later notes on its subject.
+
+    A drop that supersedes any of them comes before it too.
+    """
     shown: dict[int, Entry] = {}
     for place, (number, entry) in enumerate(found.items()):
+        shown |= tables.replacing(entry.id, only)
         if place < leading and number not in shown:
             shown |= _later(tables, number, only)
         shown.setdefault(number, entry)

@@ -107,9 +107,9 @@ def _note(config: Config, path: str, kind: Kind, text: str, size: int, modified:
     )
     body = "\n".join([body_of(document), *notes.header_values(document)])
     successor = document.value("superseded_by") if kind is Kind.ARCHIVED else ""
-    return Found(
-        entry, body, notes.aliases_of(document), is_dated=bool(created or updated), successor=successor
-    )
+    replaces = document.value("supersedes") if kind is Kind.DROP else ""
+    links = Links(notes.aliases_of(document), successor, replaces)
+    return Found(entry, body, links, is_dated=bool(created or updated))
 
 
 def line_ids(lines: Mapping[int, notebook.Line], *, in_full: bool = False) -> dict[int, str]:
@@ -138,23 +138,26 @@ def _line_entry(name: str, line: notebook.Line) -> Entry:
     )
 
 
+@dataclass(frozen=True)
+class Links:
+    aliases: Sequence[str] = ()
+    successor: str = ""
+    """Of an archived note: the id of the one that superseded it."""
+    replaces: str = ""
+    """Of a drop: the id of the note that it will supersede when it is filed."""
+
+
+_NO_LINKS = Links()
+
+
 class Found:
-    def __init__(
-        self,
-        entry: Entry,
-        body: str,
-        aliases: Sequence[str] = (),
-        *,
-        is_dated: bool = True,
-        successor: str = "",
-    ) -> None:
+    def __init__(self, entry: Entry, body: str, links: Links = _NO_LINKS, *, is_dated: bool = True) -> None:
         self.entry = entry
-        self.aliases = aliases
-        self.is_dated = is_dated
-        self.successor = successor
-        """The id of the note that superseded it."""
         self.body = body
-        self.digest = hashlib.sha256(f"{[*vars(entry).values()]}{aliases}{successor}{body}".encode()).digest()
+        self.links = links
+        self.is_dated = is_dated
+        told = [*vars(entry).values(), *vars(links).values()]
+        self.digest = hashlib.sha256(f"{told}{body}".encode()).digest()
 
     @functools.cached_property
     def texts(self) -> tuple[str, ...]:
@@ -163,13 +166,13 @@ class Found:
         Most entries of a changed notebook never need them.
         """
         entry = self.entry
-        if entry.kind is Kind.ARCHIVED and not self.successor:
+        if entry.kind is Kind.ARCHIVED and not self.links.successor:
             return ()
         names, tags = list[str](), terms(" ".join(entry.tags))
         if entry.kind is not Kind.LINE:
             *folders, file = printable(entry.path).split("/")
             names = terms(entry.title)
-            others = terms(" ".join([after_stamp(stem_of(file) or file), *self.aliases]))
+            others = terms(" ".join([after_stamp(stem_of(file) or file), *self.links.aliases]))
             names += [term for term in others if term not in names]
             tags += terms(
                 " ".join(folders[entry.path.startswith(_OTHER_IDS) + (entry.kind is Kind.ARCHIVED) :])

@@ -35,7 +35,7 @@ def find(tables: Tables, typed: str, *, prefers_archived: bool = False, to_chang
     for candidates in _matches(tables, path, name, title, to_change) if name else ():
         preferred = [entry for entry in candidates if (entry.kind is Kind.ARCHIVED) == prefers_archived]
         candidates = preferred or candidates
-        spelt = [entry for entry in candidates if fold(name) in fold(f"{entry.id} {entry.title}")]
+        spelt = [entry for entry in candidates if not _differs_in_accents(name, f"{entry.id} {entry.title}")]
         candidates = (
             spelt if to_change and all(entry.path != path for entry in candidates) else spelt or candidates
         )
@@ -72,6 +72,10 @@ def _matches(tables: Tables, path: str, name: str, title: str, to_change: bool) 
         yield those(lambda other: other.startswith(name))
     elif _DATE.match(name):
         yield those(lambda other: other.startswith(name) and not _NUMBER.fullmatch(other, len(name)))
+
+
+def _differs_in_accents(typed: str, names: str) -> bool:
+    return fold_for_search(typed) in fold_for_search(names) and fold(typed) not in fold(names)
 
 
 def _bare(entry_id: str) -> str:

@@ -24,21 +24,14 @@ from dsh_memsync.spelling import fold_for_search, unaccented
 _ENOUGH_MATCHES = 400
 _CANDIDATES, _TRANSLATED_CANDIDATES = 16, 10
 _PASSAGE_SHARE = 0.5
-_MEANING, _LEAST_LIFT = 2.0, 0.08
+_MEANING, _LEAST_LIFT, _CLEAR_LIFT = 2.0, 0.08, 0.25
 # The first hits that score this share of the best have their later notes looked for.
 _LEADING, _MOST_LEADING = 0.85, 2
 _OWN_PROJECT, _SUPERSEDED = 1.3, 0.9
 _IN_PERIOD, _PERIOD_ALONE = 1.5, 1.0
 _AS_A_PROJECT = (
-    "{}project ",
-    "{}repo ",
-    "{}repository ",
-    " project{}",
-    " in{}",
-    "{}里 ",
-    "{}项 目 ",
-    "{}仓 库 ",
-    "{}專 案 ",
+    *("{}project ", "{}repo ", "{}repository ", " project{}", " in{}"),
+    *("{}里 ", "{}项 目 ", "{}項 目 ", "{}这 个 项 目 ", "{}仓 库 ", "{}專 案 "),
 )
 """How a message names a project that is called `api` or `web`."""
 
@@ -195,7 +188,7 @@ def projects_meant(tables: Tables, asker: Asker, text: str) -> list[str]:
 
 def _is_a_word(name: str, dictionary: Dictionary) -> bool:
     if is_cjk(name):
-        return bool(dictionary.chinese([name]))
+        return len(name) < 3 and bool(dictionary.chinese([name]))
     is_listed = name in ENGLISH or stem(name) in EVERYDAY_TERMS or same_in_glossary(name)
     return bool(is_listed or len(name) < 4 or (name.isalpha() and dictionary.english(name)))
 
@@ -216,7 +209,14 @@ def best_entries(
     ranked = question.ranked(limit, ours)[:limit]
     leading = sum(one.score >= _LEADING * ranked[0].score for one in ranked[:_MOST_LEADING])
     entries = with_later_first(tables, {one.number: one.entry for one in ranked}, leading, ours)
+    # A hit with no word of the query, and little of its meaning, comes even after another project's.
+    vague = [
+        one.entry for one in ranked if not (one.match.score or one.is_in_period or one.lift >= _CLEAR_LIFT)
+    ]
+    entries = [entry for entry in entries if entry not in vague]
     if len(entries) < limit and ours != only:
-        ranked += (others := [one for one in question.ranked(limit, only) if question.is_foreign(one.entry)])
-        entries += [one.entry for one in others]
-    return entries[:limit], terms_of(ranked)
+        others = [
+            one for one in question.ranked(limit, only) if one.match.score and question.is_foreign(one.entry)
+        ]
+        ranked, entries = ranked + others, entries + [one.entry for one in others]
+    return (entries + vague)[:limit], terms_of(ranked)

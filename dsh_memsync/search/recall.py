@@ -30,6 +30,7 @@ _GENERAL = re.compile(
 _ASKS = re.compile(
     r"(?i)[?？]|\b(?:what|when|where|which|who|how|recap|summar\w+)\b|[吗嗎哪几幾怎谁誰啥]|什[么麼]|多[少久]|干嘛"
 )
+_ABOUT_ONESELF = re.compile(r"(?i)\b(?:where|when|who) (?:do|did|does) (?:i|we|my)\b")
 _PAST = re.compile(r"(?i)\b(?:did|was|were|\w+ed|recap|summar\w+)\b|[了过過]|哪些|的$|来着|來著")
 
 _SCALE = 6.0
@@ -39,7 +40,7 @@ _IF_ONE_WORD, _IF_ONLY_EVERYDAY = 0.4, 0.3
 # The more text a memory has, the likelier it holds a few of any sentence's words by chance.
 _SMALL_MEMORY_TERMS, _CHANCE = 20_000, 0.2
 _NAMED, _ABSENT, _FRAGMENT, _SYNONYM, _NARROW, _BROAD = 0.4, 0.7, 0.2, 0.3, 1.3, 0.8
-_PERIOD_ALONE, _NAMED_IN_PROJECT = 5, 8
+_PERIOD_ALONE, _NAMED_IN_PROJECT, _ALL_OF_A_PLAIN_QUESTION = 5, 8, 6
 _TELLING, _NEARLY_ALL = 0.6, 0.7
 _MEANING, _USUAL_LIFT = 20, 0.23
 
@@ -71,7 +72,11 @@ def _ends_of(message: str) -> str:
 
 def _sentences_of(message: str) -> list[str]:
     """Acknowledgements are left out."""
-    found = [text for text in dict.fromkeys(SENTENCE_END.split(message)) if not is_small_talk(text)]
+    found = [
+        text
+        for text in dict.fromkeys(SENTENCE_END.split(message))
+        if _ABOUT_ONESELF.search(text) or not is_small_talk(text)
+    ]
     return list(dict.fromkeys([*found[:_END_SENTENCES], *found[-_END_SENTENCES:]]))
 
 
@@ -97,6 +102,9 @@ def strength(words: Sequence[Word], one: Ranked, tone: Tone) -> float:
     found *= _IF_ONE_WORD ** (telling < 2 and not named and evidence < _NEARLY_ALL * whole)
     found = found * _IF_OWN_PROJECT**one.is_own_project + _MEANING * max(one.lift - _USUAL_LIFT, 0)
     found *= tone.factor
+    if tone.is_personal and tone.asks and not telling and evidence >= _NEARLY_ALL * whole:
+        # "Where do I live?" has nothing but an everyday word.
+        found = max(found, _ALL_OF_A_PLAIN_QUESTION * evidence / sum(words[at].size for at in held))
     if one.is_own_project:
         found = max(found, _NAMED_IN_PROJECT * _share_in_title(words, one) ** 2 * tone.factor)
     if one.is_in_period and tone.is_past and tone.asks:

@@ -17,7 +17,7 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.spelling import fold, fold_for_search
 
 # Raise the number when the tables, the terms or the reading of a file change.
-FILE_NAME = "search-4.sqlite"
+FILE_NAME = "search-5.sqlite"
 # A file's `history`: git is yet to be asked for its date; or a commit of it would date it or bring it in.
 _TO_ASK, _FOLLOWED = 1, 2
 
@@ -34,7 +34,8 @@ _TABLES = f"""
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
         project TEXT, digest BLOB, text_key INTEGER, is_chinese INTEGER, length INTEGER,
-        folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT, folded_successor TEXT);
+        folded_project TEXT, folded_id TEXT, folded_title TEXT, folded_aliases TEXT,
+        folded_successor TEXT, folded_replaces TEXT);
     CREATE INDEX IF NOT EXISTS languages ON entries (is_chinese, length);
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
     CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
@@ -206,13 +207,13 @@ class Tables:
         entry = found.entry
         number = self._last_number = 1 + (self._last_number or self._one(_LAST_NUMBER))
         row = vars(entry) | {"path": os.fsencode(entry.path), "tags": json.dumps(entry.tags)}
-        aliases = "".join(f"\n{alias}\n" for alias in found.aliases)
-        folded = map(fold_for_search, (entry.project, entry.id, entry.title, aliases, found.successor))
+        aliases = "".join(f"\n{alias}\n" for alias in found.links.aliases)
+        names = (entry.project, entry.id, entry.title, aliases, found.links.successor, found.links.replaces)
         terms = " ".join(found.texts)
         length = terms.count(" ") + 1 if terms.strip() else 0
         # A CJK character takes three bytes, and is in two terms.
         is_chinese = len(terms.encode()) > 1.5 * len(terms)
-        derived = (found.digest, found.text_key, is_chinese, length, *folded)
+        derived = (found.digest, found.text_key, is_chinese, length, *map(fold_for_search, names))
         self._rows["entries"].append((number, *row.values(), *derived))
         self._rows["tags"] += [(number, _tag_key(tag)) for tag in entry.tags]
         if found.texts:
@@ -334,6 +335,13 @@ class Tables:
             WHERE kind != '{Kind.ARCHIVED}' AND {only.condition()}"""
         row = self._sql(query, only.values | {"number": number}).fetchone()
         return (row[0], _entry(*row[1:])) if row else None
+
+    def replacing(self, name: str, only: Filter) -> dict[int, Entry]:
+        """The unfiled drops that supersede the note with that id, the newest first."""
+        query = f"""SELECT number, {_COLUMNS} FROM entries WHERE kind = '{Kind.DROP}'
+            AND folded_replaces = :name AND {only.condition()} ORDER BY created DESC"""
+        rows = self._sql(query, only.values | {"name": fold_for_search(name)})
+        return {row[0]: _entry(*row[1:]) for row in rows}
 
     def passing(self, numbers: Iterable[int], only: Filter) -> set[int]:
         query = f"SELECT number FROM entries WHERE number IN ({','.join(map(str, numbers))})"

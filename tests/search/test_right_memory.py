@@ -128,6 +128,27 @@ def test_the_later_note_is_found_however_often_its_word_is_used(stocked, old, ne
     assert recalled(stocked, "Which package manager do I use?", "--project", "shop") == ["new", "old"]
 
 
+def test_an_unfiled_drop_comes_before_the_note_that_it_supersedes(family):
+    laptop, phone = family
+    old = laptop.save("Database", "Uses MySQL.")
+    laptop.sync()
+    phone.sync()
+    phone.call("memory_inbox", title="Change", content="MariaDB.", supersedes=old)
+    [new] = phone.search("MariaDB")
+    assert phone.search("database") == recalled(phone, "which database do we use?") == [new, old]
+
+
+def test_a_question_about_oneself_needs_only_an_everyday_word(laptop):
+    for name, text in {"job": "I work at Acme.", "home": "I live in Leeds.", "家": "我住在杭州。"}.items():
+        laptop.write(f"notes/{name}.md", text)
+    for question, wanted in {
+        "where do I work?": "job",
+        "where do I live?": "home",
+        "我住在哪里": "家",
+    }.items():
+        assert wanted in recalled(laptop, question)
+
+
 def test_a_link_to_a_vaults_page_is_no_project(stocked):
     stocked.write("notes/tiles.md", note("Kitchen tiles", project='"[[Kitchen remodel]]"'))
     assert recalled(stocked, "kitchen tiles", "--project", "shop") == ["tiles"]

@@ -75,6 +75,7 @@ def test_a_wiki_links_name_is_an_id(vault):
     for link in ("Ann Example", "[[Ann Example|Ann]]", "![[people/ann example#Work]]", "[[Annie]]"):
         assert "Likes the café" in vault.call("memory_read", id=link)
     assert "trams" in vault.call("memory_read", id="[[Lisbon]]")
+    assert "people/Ann Example" in vault.call("memory_update", id="[[Annie]]", tags=["friend"])
 
 
 def test_two_notes_with_one_id_are_told_apart_by_their_paths(vault):
