@@ -104,7 +104,8 @@ def strength(words: Sequence[Word], one: Ranked, tone: Tone) -> float:
     found *= tone.factor
     if tone.is_personal and tone.asks and not telling and evidence >= _NEARLY_ALL * whole:
         # "Where do I live?" has nothing but an everyday word.
-        found = max(found, _ALL_OF_A_PLAIN_QUESTION * evidence / sum(words[at].size for at in held))
+        most = sum(words[at].size * _importance(words[at]) for at in held)
+        found = max(found, _ALL_OF_A_PLAIN_QUESTION * evidence / most)
     if one.is_own_project:
         found = max(found, _NAMED_IN_PROJECT * _share_in_title(words, one) ** 2 * tone.factor)
     if one.is_in_period and tone.is_past and tone.asks:

@@ -96,6 +96,18 @@ def test_the_recommended_model_finds_other_words_in_either_language(laptop, reco
     assert not warning(laptop)
 
 
+def test_search_and_recall_go_by_meaning_too_and_an_exact_match_is_not_crowded_out(laptop, small):
+    laptop.write("notes/nuts.md", "Allergic to prawns and crab.\n")
+    laptop.write("notes/port.md", "---\nproject: shop\n---\nListens on 5433.\n")
+    laptop.write("notebook.md", "oil the chain\nbook the train\nprint the slides\nwater the roses\n")
+    question = "Which seafood must I avoid?"
+    assert laptop.search(question) == []
+    use(laptop, small)
+    assert laptop.search(question)[0] == "nuts"
+    assert "[nuts]" in laptop.run("recall", question).stdout
+    assert laptop.run("search", "-n", "1", "--project", "api", "5433").stdout.startswith("- [port]")
+
+
 def test_a_search_takes_in_what_was_just_written_changed_and_deleted(laptop, small):
     use(laptop, small)
     with opened(laptop) as access:

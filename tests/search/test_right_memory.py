@@ -134,7 +134,7 @@ def test_an_unfiled_drop_comes_before_the_note_that_it_supersedes(family):
     laptop.sync()
     phone.sync()
     phone.call("memory_inbox", title="Change", content="MariaDB.", supersedes=old)
-    [new] = phone.search("MariaDB")
+    new = phone.search("MariaDB")[0]
     assert phone.search("database") == recalled(phone, "which database do we use?") == [new, old]
 
 
