@@ -66,7 +66,6 @@ from dsh_memsync.sync.commit import (
     still_being_typed,
 )
 from dsh_memsync.sync.descriptions import drop_outdated_descriptions
-from dsh_memsync.sync.filing import Upkeep, file_in_place, with_upkeep
 from dsh_memsync.sync.holds import Decisions, decisions_from, record_decisions
 from dsh_memsync.sync.importing import adopt, reconsider_vault
 from dsh_memsync.sync.integrate import integrate
@@ -77,6 +76,7 @@ from dsh_memsync.sync.recovery import anchor, mend, outgrow_old_copy, recover_re
 from dsh_memsync.sync.refusals import hold_unfiled, offer_again, read_refusals, unfiled_drops
 from dsh_memsync.sync.rewrite import Choice, catch_up, find_rewrite, review_remote, step_back
 from dsh_memsync.sync.stale_saves import StaleSaves
+from dsh_memsync.sync.upkeep import Upkeep, file_in_place, with_upkeep
 from dsh_memsync.sync.waiting import WaitingReporter
 
 log = logging.getLogger(__name__)
