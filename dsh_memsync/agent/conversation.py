@@ -11,7 +11,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dsh_memsync.agent import reminders
-from dsh_memsync.agent.prompt import build_prompt, project_part, read_visible, recalled, render_recalled
+from dsh_memsync.agent.prompt import (
+    build_prompt,
+    project_part,
+    project_titles,
+    read_visible,
+    recalled,
+    render_recalled,
+)
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.curation.expiry import trusted_time
 from dsh_memsync.errors import MemsyncError, PausedError, explain
@@ -51,12 +58,13 @@ def core_lines(folder: Folder) -> list[str]:
     return lines_in(read_visible(folder, folder.config.memory_file)[1])
 
 
-def begin(access: Access, *, lists_project: bool = True) -> Conversation:
+def begin(access: Access, seconds: float | None = None) -> Conversation:
+    """It waits at most `seconds` for the search index."""
     core = read_visible(access.folder, access.config.memory_file)
-    prompt = build_prompt(access, core, lists_project=lists_project)
+    prompt = build_prompt(access, core, seconds=seconds)
     access.seen.shown(access.folder, prompt.excerpts, afresh=True)
     begun = Conversation(prompt.soul, prompt.memory, lines_in(core[1]))
-    return replace(begun, project=access.project, is_project_listed=lists_project)
+    return replace(begun, project=access.project, is_project_listed=prompt.is_listed)
 
 
 def _project_news(access: Access, conversation: Conversation) -> str:
@@ -64,7 +72,8 @@ def _project_news(access: Access, conversation: Conversation) -> str:
     has_moved = access.project != conversation.project
     if not access.project:
         return _NO_PROJECT if has_moved else ""
-    return project_part(access) if has_moved or not conversation.is_project_listed else ""
+    is_news = has_moved or not conversation.is_project_listed
+    return project_part(access, project_titles(access)) if is_news else ""
 
 
 def after_own_edit(conversation: Conversation, before: Sequence[str], after: Sequence[str]) -> Conversation:

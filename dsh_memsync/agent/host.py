@@ -18,7 +18,7 @@ from dsh_memsync.service.access import Access
 _PULL_SECONDS = 1.5
 _WARM_SECONDS = 0.1
 # With the pull, it is less than the 5 s that DSH's shim waits for a prompt.
-_INDEX_SECONDS = 2
+INDEX_SECONDS = 2
 
 
 class Host:
@@ -32,7 +32,6 @@ class Host:
         self._job_runner = JobRunner(self._live.current, model)
         on_stop_signals(self._exit)
         self._wrote = threading.Event()
-        self._indexed = threading.Event()
         threading.Thread(target=self._keep_warm, daemon=True).start()
 
     def _keep_warm(self) -> None:
@@ -43,7 +42,6 @@ class Host:
             self._wrote.clear()
             with contextlib.suppress(MemsyncError, OSError):  # the first search meets the same, and says so
                 self._access.ask(lambda _: None)
-            self._indexed.set()
             self._wrote.wait()
 
     @property
@@ -70,10 +68,6 @@ class Host:
         self._access.index.doubt()
         if config.uses_git and config.auto_pull:
             self._embedded.sync_soon(config, push=False).join(_PULL_SECONDS)
-
-    def can_list(self, project: str) -> bool:
-        """Whether there are a project's notes to list soon. A prompt must not wait for a long first index."""
-        return bool(project) and self._indexed.wait(_INDEX_SECONDS)
 
     def end_turn(self) -> None:
         config = self.access.config

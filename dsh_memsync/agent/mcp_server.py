@@ -10,7 +10,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from dsh_memsync.agent.host import Host
+from dsh_memsync.agent.host import INDEX_SECONDS, Host
 from dsh_memsync.agent.prompt import build_prompt
 from dsh_memsync.agent.reminders import notices
 from dsh_memsync.agent.tools import Tool, offered
@@ -64,7 +64,7 @@ def _server(host: Host, version: str) -> Server[Any]:
         return list(found.values())
 
     host.catch_up()
-    prompt = build_prompt(host.access, lists_project=host.can_list(host.access.project))
+    prompt = build_prompt(host.access, seconds=INDEX_SECONDS)
     instructions, unsent = _instructions(printable("\n\n".join([prompt.render(), *news()])))
     rest = {line for text in unsent for line in lines_in(text)}
 

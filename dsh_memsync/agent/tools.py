@@ -168,8 +168,8 @@ _FILES = Tool(
     operation("memory", Effect.CHANGES, _CHANGES_FILES, any_role=True)(_by_op),
     f"{_READING} op write: adds content's lines, one `- ` fact each, to path, skipping those that the same "
     "section already has; append false replaces the text, except lines that you have not seen. Only soul, "
-    "core and topics can be written. project: only for a topic that is true of that repository alone; empty "
-    "makes it general. op delete: moves a topic to the trash.",
+    "core and topics can be written. project: only for a topic that is true of that repository alone; with "
+    "append false it moves the topic, and empty makes it general. op delete: moves a topic to the trash.",
     lesser=Tool(operation("memory", Effect.READS, _READS_FILES)(_by_op), _READING),
 )
 _NOTEBOOK = (

@@ -25,6 +25,8 @@ MAX_TITLE = 200
 MAX_TAGS = 50
 MAX_KEYS = 200
 MAX_TEXT_BYTES = 1_000_000
+SUPERSEDES_TEXT = "supersedes_text"
+"""A drop's key for the `fingerprint` of the note that it supersedes, as its writer knew that."""
 _CREATION = re.compile(r"(?:date[ _-]?)?creat(?:ed|ion|e)(?:[ _-]?(?:at|on|date|time))?|创建(?:时间|日期)")
 _DATE = re.compile("date|日期")
 _TAG_KEYS = ("tags", "tag", "metadata.tags", "taxonomies.tags")
@@ -37,6 +39,7 @@ _UNSEARCHED_KEYS = _PLUGINS_KEYS | {
     "description",
     "related",
     "supersedes",
+    SUPERSEDES_TEXT,
     "superseded_by",
     "topic",
     "origin",
@@ -240,8 +243,19 @@ def inheriting(note: header.Document, project: str) -> header.Document:
 
 
 def superseded(note: header.Document, by: str, now: datetime) -> str:
-    """The text of `note` as it goes to the archive. `by` is its successor's id, or "" to name none."""
-    return edited_text(note, note.with_value("superseded_by", by) if by else note, now)
+    """The text of `note` as it goes to the archive. `by` is its successor's id, or "" to name none.
+
+    A successor that it names already stays.
+    """
+    is_first = by and not note.value("superseded_by")
+    return edited_text(note, note.with_value("superseded_by", by) if is_first else note, now)
+
+
+def two_successors(name: str, note: header.Document, by: str) -> str:
+    """What to say if another than `by` has superseded the note with the id `name`. Otherwise ""."""
+    if (first := note.value("superseded_by")) in ("", by):
+        return ""
+    return f"[{first}] and [{by}] both supersede [{name}]. If one of the two is outdated, forget it."
 
 
 def _takes_property(note: header.Document, key: str) -> bool:

@@ -8,8 +8,8 @@ from datetime import datetime
 
 from dsh_memsync.formats import header
 from dsh_memsync.formats.lines import newline_of, one_line, shorten, split_lines
-from dsh_memsync.formats.markdown import is_item, without_bullet
-from dsh_memsync.formats.notes import clean_body
+from dsh_memsync.formats.markdown import heading_level, is_item, opening_heading, without_bullet
+from dsh_memsync.formats.notes import clean_body, is_for, project_of
 from dsh_memsync.formats.paths import TOPICS
 from dsh_memsync.formats.places import Kind, Line, Outline
 from dsh_memsync.formats.sections import with_new_lines
@@ -59,10 +59,12 @@ def _copies_of(line: str) -> set[str]:
 
 
 def copied_descriptions(topic: str) -> set[str]:
-    """The digest of its description, if that only repeats its first line."""
+    """The digest of its description, if that only repeats its first line, and the line is no heading."""
     document = header.parse(topic)
-    description = document.value("description")
-    return {_digest(description)} & _copies_of(_first_line(document)) if description else set()
+    description, line = document.value("description"), _first_line(document)
+    if not description or heading_level(line) or opening_heading(document.body):
+        return set()
+    return {_digest(description)} & _copies_of(line)
 
 
 def outdated_among(copies: Collection[str], topic: str) -> set[str]:
@@ -97,6 +99,11 @@ def with_keys(topic: header.Document, keys: Mapping[str, str]) -> header.Documen
 def with_type(topic: header.Document, kind: str) -> header.Document:
     """`topic` with the type `kind`, unless it names one."""
     return topic if topic.value("type").casefold() in TYPES else topic.with_value("type", kind)
+
+
+def takes_facts_of(topic: str, project: str) -> bool:
+    """Whether a fact of `project` may be added to `topic`. One of no project may be added to any."""
+    return is_for(project_of(header.parse(topic)), project)
 
 
 def add_facts(topic: str, text: str, now: datetime) -> str:

@@ -31,7 +31,7 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.service import hints
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.find import find_entry
-from dsh_memsync.service.merge_on_write import MergingEdit, as_seen, merging, with_present_body
+from dsh_memsync.service.merge_on_write import MergingEdit, as_seen, count_unseen, merging, with_present_body
 from dsh_memsync.service.operation import (
     FLAG,
     NAME,
@@ -268,15 +268,27 @@ def _leave(
         given, left_out = _without_local_links(given, wanted, links, access.local_text(), left_out)
     drop = notes.with_more_keywords(_in_place_of(old, given, project), keywords)
     if old is None:
+        if named := drop.value("supersedes"):
+            with contextlib.suppress(NotFoundError, UsageError):  # filing says if it names no note
+                drop = _with_known_text(access, drop, _find(access, named, _NOTES))
         return _Left(leave_drop(access.folder, drop.render(), title, tags, local_now()), drop, said=left_out)
     # The key stays even when it is empty, or filing would give it the old note's project.
     drop = drop if project is None else drop.with_value("project", project)
-    drop = drop.with_value("supersedes", _link_to(old))
+    drop = _with_known_text(access, drop.with_value("supersedes", _link_to(old)), old)
     before = header.parse(read_text(access.folder, old.path) or "")
     path = leave_drop(access.folder, drop.render(), title, tags, local_now())
-    said = f"It supersedes [{_link_to(old)}], which the primary archives when it files the drop."
+    said = (
+        f"It supersedes [{_link_to(old)}], which the primary archives unless it has changed since you saw it."
+    )
     after = drop.with_value("title", title) if title else drop
     return _Left(path, drop, old, [said, *hints.outdated_lines(access, before, after), *left_out])
+
+
+def _with_known_text(access: Access, drop: header.Document, old: Entry) -> header.Document:
+    """`drop` with the fingerprint of `old`: as the caller saw that, if it has gained lines since."""
+    text, sight = read_text(access.folder, old.path) or "", access.seen.of(access.folder, old.path)
+    known = sight.text if sight and count_unseen(sight.text, text) else text
+    return drop.with_value(notes.SUPERSEDES_TEXT, notes.fingerprint(header.parse(known).body))
 
 
 def _in_place_of(old: Entry | None, note: header.Document, project: str | None) -> header.Document:
@@ -382,12 +394,14 @@ def _supersede(work: MergingEdit, old: Entry | None, path: str, now: datetime) -
             f"[{_link_to(old)}] {STAYS}, and the note that would supersede it syncs, so nothing was saved. "
             f"Change [{_link_to(old)}] itself with memory_update."
         )
-    by = id_of(path).removeprefix("archive/") if old.path in local or path not in local else ""
+    new = id_of(path).removeprefix("archive/")
+    by = new if old.path in local or path not in local else ""
     work.edit.write(old.path, notes.superseded(note, by, now))
     _archive(work.edit, old.path)
     unseen = _unseen_in(work, old)
     advice = unseen and " Read it, and carry over what still holds."
-    return [f"It supersedes [{_link_to(old)}], which is archived.{unseen}{advice}"]
+    said = f"It supersedes [{_link_to(old)}], which is archived.{unseen}{advice}"
+    return [said, *filter(None, [notes.two_successors(_link_to(old), note, new)])]
 
 
 def _outdated(access: Access, work: MergingEdit, old: Entry | None, text: str) -> list[str]:

@@ -97,6 +97,8 @@ def write_file(access: Access, typed: str, content: str, project: str | None, *,
     with merging(access, "memory") as work:
         work.edit.local.refuse_standing_in(typed.strip().removeprefix("./"), path)
         place = follow(access, path) if kind else path
+        if kind and append and (present := work.edit.read(place)):
+            _require_same_project(place, present, notes.with_project(notes.parse_given(content), project))
         is_read = work.has_read(place)
         outcome = work.revise(place, change, with_present_body if append else as_seen)
     if not outcome.is_changed:
@@ -157,6 +159,16 @@ def _matches(folder: Folder, wanted: str) -> Iterator[tuple[str, Glimpse]]:
                 )
 
 
+def _require_same_project(path: str, topic: str, facts: header.Document) -> None:
+    if not topics.takes_facts_of(topic, project := notes.project_of(facts)):
+        own = notes.project_of(header.parse(topic))
+        whose = f"belongs to the project {own}" if own else "is general"
+        raise UsageError(
+            f"{path} {whose}, so a fact of {project} was not added. "
+            f"Write it to another topic, such as {TOPICS}{stem_of(path)}-{slug(project)}.md."
+        )
+
+
 def _rewritten(old: header.Document, body: str, *, append: bool) -> header.Document:
     return replace(old, body=with_new_lines(old.body, body)) if append else old.with_body(body)
 
@@ -170,6 +182,8 @@ def _topic_text(
     topic = header.parse(old or topics.new_topic(stem_of(path), "", kind, now))
     mode = mode_for(topic, given, is_read=is_read and bool(old) and not append)
     new, left = with_header(topic, given, mode, OWN_KEYS if old else ())
+    if append and old:  # its earlier facts would change projects too
+        project = None if notes.project_of(new) == (own := notes.project_of(topic)) else own
     new = notes.with_project(new, project)
     if text := notes.clean_body(with_left(body, left)):
         new = _rewritten(new, text, append=bool(old) and (append or not body))

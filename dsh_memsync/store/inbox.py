@@ -12,6 +12,7 @@ from datetime import datetime
 from dsh_memsync.durable import append_to_file, write_file
 from dsh_memsync.errors import UsageError
 from dsh_memsync.formats import header, notes, turns
+from dsh_memsync.formats.dates import format_date
 from dsh_memsync.formats.encoding import START_BYTES, decode, encoding_of, is_blank, text_of
 from dsh_memsync.formats.fields import join_items
 from dsh_memsync.formats.lines import one_line
@@ -40,7 +41,7 @@ _LAST_BYTES = 2000
 
 def leave_drop(folder: Folder, text: str, title: str | None, tags: Sequence[str], now: datetime) -> str:
     """Saves `text` as a new drop, and returns its path. Refuses a secret or a transcript."""
-    title, data = compose_drop(text, title, tags)
+    title, data = compose_drop(text, title, tags, now)
     refuse_secrets(folder.config, data)
     if looks_like_transcript(folder, data):
         raise UsageError(
@@ -49,7 +50,7 @@ def leave_drop(folder: Folder, text: str, title: str | None, tags: Sequence[str]
     return place_drop(folder, drop_path(folder.config.device, title, now), data, "memory_inbox")
 
 
-def compose_drop(text: str, title: str | None, tags: Sequence[str]) -> tuple[str, bytes]:
+def compose_drop(text: str, title: str | None, tags: Sequence[str], now: datetime) -> tuple[str, bytes]:
     """A drop's title and content. A header at the top of `text` is kept."""
     if len(text.encode()) > notes.MAX_TEXT_BYTES:
         raise UsageError("A drop holds at most 1 MB of text. Split it in two.")
@@ -63,6 +64,8 @@ def compose_drop(text: str, title: str | None, tags: Sequence[str]) -> tuple[str
     first_line = one_line(given.body.strip().splitlines()[0].lstrip("#-* "))[:60]
     title = one_line(title or "") or given.value("title") or first_line or "note"
     keys = {"title": title, "tags": join_items((*given.items("tags"), *tags))}
+    if not given.field("created"):  # the time in its name has no zone
+        keys["created"] = format_date(now)
     return title, notes.compose(keys, given.body, given.fields)
 
 

@@ -51,12 +51,12 @@ def drop_outdated_descriptions(folder: Folder, clone: Clone | None, held: Collec
     }
     known = {**last.copies, **_copies_in_history(clone, changed - last.versions.keys())}
     copies, wrote = {path: known[path] for path in known if path in versions or path in waiting}, False
-    for path in sorted(changed | (known.keys() - copies.keys())):
+    for path in sorted(changed):
         try:
             text = decode(folder.read_bytes(path) or b"")
         except OSError:  # `status` names a file that cannot be read, or is no text
             text = None
-        if text is not None:
+        if text:  # a topic that is missing or wiped has corrected no fact
             outdated = topics.outdated_among(known.get(path, ()), text)
             wrote |= bool(outdated) and _drop(folder, path, outdated)
             copies[path] = sorted(topics.copied_descriptions(text).union(known.get(path, ())) - outdated)
@@ -103,4 +103,7 @@ def _drop(folder: Folder, path: str, outdated: Collection[str]) -> bool:
     except (MemsyncError, OSError) as error:
         report_repair(folder.state, f"The description of {path} is out of date, and stays. {explain(error)}")
         return False
+    for place in changes:
+        said = f"The description of {path} repeated a fact that has changed, so it is removed from {place}."
+        report_repair(folder.state, said)
     return bool(changes)

@@ -36,7 +36,7 @@ class Filing:
     """None deletes. Those come last, and the drops last of all."""
     filed: tuple[str, ...]
     remarks: Sequence[str]
-    """For each drop that could not supersede the note that it names."""
+    """For each drop that did not supersede the note that it names."""
 
 
 def plan_filing(
@@ -115,13 +115,15 @@ class _Filer:
             self._add_to_topic(path, drop)
             or self._same_note(path, drop, arrived)
             or self._extend(path, drop, earlier)
-            or self._add_note(path, drop, source_of(done))
+            or self._add_note(path, drop, source_of(done), arrived)
         )
         if place is None:
             return False
         if not self._exists(done) and self._may_go(path, done):
             self._add(done, data)
-        if (named := drop.value("supersedes")) and not (old and self._supersede(old, place)):
+        if old and (reason := self._why_it_stays(old, drop, place)):
+            self.remarks.append(f"{printable(path)} is filed, but {reason}")
+        elif (named := drop.value("supersedes")) and not (old and self._supersede(old, place)):
             self.remarks.append(
                 f"{printable(path)} is filed, but supersedes nothing: [{named}] is no note that this device "
                 "can archive for it. Archive that note with `dsh-memsync forget`, where it is."
@@ -135,6 +137,17 @@ class _Filer:
         old = self._paths[found[0].casefold()] if len(found) == 1 else None
         is_usable = old and self._is_local(old) == self._is_local(path) and self._text(old) is not None
         return old if is_usable else None
+
+    def _why_it_stays(self, old: str, drop: header.Document, new: str) -> str:
+        """What has happened to `old` that the drop's writer did not know, or ""."""
+        note, named = header.parse(self._text(old) or ""), drop.value("supersedes")
+        has_changed = drop.value(notes.SUPERSEDES_TEXT) not in ("", notes.fingerprint(note.body))
+        if has_changed and not old.startswith(ARCHIVE):
+            return (
+                f"[{named}] has changed since the drop's writer saw it, and is not archived. Carry over "
+                f"to [{id_of(new)}] what still holds, and archive it with `dsh-memsync forget`."
+            )
+        return notes.two_successors(named, note, id_of(new))
 
     def _supersede(self, old: str, new: str) -> bool:
         """Archives `old` in favour of `new`. Says whether it could."""
@@ -180,7 +193,7 @@ class _Filer:
         self.written[self._paths.setdefault(path.casefold(), path)] = data
 
     def _add_to_topic(self, source: str, drop: header.Document) -> str | None:
-        """Returns the topic. Only a new one takes the drop's project, since earlier facts may be general."""
+        """Returns the topic. A new one takes the drop's project."""
         exact, made = topic_paths(drop.value("topic"))
         name = exact.removeprefix(TOPICS).removesuffix(".md")
         path = self._paths.get(exact.casefold()) or self._paths.get(made.casefold(), made)
@@ -189,7 +202,7 @@ class _Filer:
         about = (drop.value("name") or name, drop.value("description"), drop.value("type"))
         new = notes.with_project(header.parse(topics.new_topic(*about, self._now)), notes.project_of(drop))
         topic = self._text(path) if self._exists(path) else new.render()
-        if topic is None:
+        if topic is None or not topics.takes_facts_of(topic, notes.project_of(drop)):
             return None
         longer = header.parse(topics.add_facts(topic, drop.body, self._now))
         self._write(path, notes.with_more_keywords(longer, drop.items("keywords")).render())
@@ -206,13 +219,14 @@ class _Filer:
         fingerprint, title = notes.fingerprint(drop.body), notes.title_of(path, drop)
         is_no_title = title == stem_of(path) and (len(title.encode()) == 1 or STAMP.search(title))
         says_more = not is_no_title and title not in one_line(drop.body)
-        made = _made_at(path, drop.value("created"))
+        made, is_dated = _made_at(path, drop.value("created")), parse_date(drop.value("created"))
 
         def is_that(note: notes.Summary) -> bool:
-            noted = _made_at(note.source, "") or parse_date(note.created)
+            # The time in a name has no zone, so it is compared with another name's where there is one.
+            noted = (None if is_dated else _made_at(note.source, "")) or parse_date(note.created)
             if noted is None or not (made or note.source):
                 return True  # nothing tells it from a copy of that note
-            return abs((made or arrived) - noted) <= _ONE_OCCASION or parse_date(note.created) == made
+            return abs((made or arrived) - noted) <= _ONE_OCCASION
 
         found = self._catalog.notes_with_text(fingerprint) | self._new_notes.get(fingerprint, {})
         alike = (p for p in found if self._is_there(p) and self._is_local(p) == self._is_local(path))
@@ -246,23 +260,24 @@ class _Filer:
             self._write(match[0], restamped(extended, self._now).render())
         return match[0]
 
-    def _add_note(self, path: str, drop: header.Document, source: str) -> str | None:
+    def _add_note(self, path: str, drop: header.Document, source: str, arrived: datetime) -> str | None:
         title = notes.title_of(path, drop)
         names = note_paths(title, self._now)
         note = next(name for name in names if not any(map(self._exists, twins(name))))
         if not self._may_go(path, note):
             return None
+        made = min(_made_at(path, "") or arrived, self._now)
         keys = {
             "id": stem_of(note),
             "title": title,
             "tags": ", ".join(drop.items("tags")),
-            "created": normal_date(drop.value("created")) or format_date(self._now),
+            "created": normal_date(drop.value("created")) or format_date(made),
             "updated": format_date(self._now),
             "source": source,
         }
         if drop.value("source") and not drop.field("origin"):
             keys["origin"] = drop.value("source")
-        data = notes.compose(keys, drop.body, drop.without("source").fields)
+        data = notes.compose(keys, drop.body, drop.without("source").without(notes.SUPERSEDES_TEXT).fields)
         self._add(note, data)
         self._new_notes.setdefault(notes.fingerprint(drop.body), {})[note] = notes.summarize(note, data)
         return note

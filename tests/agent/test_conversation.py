@@ -181,7 +181,7 @@ def test_a_projects_notes_that_came_too_late_for_the_prompt_follow_the_first_mes
     talk = Talk(laptop)
     with talk.access() as access:
         access.work_in("shop")
-        talk.state = conversation.begin(access, lists_project=False)
+        talk.state = access.ask(lambda _: conversation.begin(access, 0))  # the index is busy meanwhile
     texts = [talk.state.memory, talk.say(project="shop"), talk.say(project="shop")]
     assert list(map(ids_in, texts)) == [[], ["build"], []]
 

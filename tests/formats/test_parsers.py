@@ -172,7 +172,7 @@ def test_any_drop_is_filed_whole_or_left_where_it_is(tmp_path, data, path):
 @given(texts, st.none() | words, st.lists(words, max_size=2))
 def test_any_text_makes_a_drop_that_keeps_it_or_a_named_error(text, title, tags):
     with contextlib.suppress(UsageError):
-        title, data = inbox.compose_drop(text, title, tags)
+        title, data = inbox.compose_drop(text, title, tags, datetime(2026, 1, 1, tzinfo=UTC))
         drop = header.parse(data.decode())
         assert drop.value("title") == one_line(title)
         assert keeps_in_order(header.parse(text).body.split(), drop.body)

@@ -1,5 +1,7 @@
 """The project and the keywords that a writer gives to a note, a topic or a drop."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from dsh_memsync import MemsyncError
@@ -66,10 +68,46 @@ def test_a_secret_is_no_keyword(laptop, tool):
 
 def test_a_topic_takes_a_project_and_core_memory_does_not(laptop):
     for project, expected in (("shop", "shop"), (None, "shop"), ("", "")):
-        laptop.call("memory", op="write", path="topics/ci.md", content="- runs nightly", project=project)
+        laptop.call(
+            "memory", op="write", path="topics/ci.md", content="- nightly", project=project, append=False
+        )
         assert labels(laptop, "nightly", "topics/*") == (expected, ())
     with pytest.raises(MemsyncError, match="Only a topic"):
         laptop.call("memory", op="write", path="MEMORY.md", content="- x", project="shop")
+
+
+@pytest.mark.parametrize("way", ["argument", "header", "drop"])
+@pytest.mark.parametrize(
+    ("own", "given", "fits"),
+    [
+        ("", "shop", False),
+        ("blog", "shop", False),
+        ("shop", "Shop", True),
+        ("shop", "", True),
+        ("shop", None, True),
+    ],
+)
+def test_a_fact_of_a_project_goes_only_into_that_projects_topic(laptop, way, own, given, fits):
+    laptop.call("memory", op="write", path="topics/me.md", content="- no peanuts", project=own)
+    key = "" if given is None else f"project: {given}\n"
+    if way == "drop":
+        laptop.write("inbox/a.md", f"---\ntopic: me\n{key}---\n- tabs\n")
+        laptop.sync()
+        assert fits or labels(laptop, "tabs") == (given, ())
+    else:
+        in_header = {"content": f"---\nname: me\n{key}---\n- tabs"}
+        fact = in_header if way == "header" else {"content": "- tabs", "project": given}
+        with nullcontext() if fits else pytest.raises(MemsyncError, match=r"topics/me-shop\.md"):
+            laptop.call("memory", op="write", path="topics/me.md", **fact)
+    assert (labels(laptop, "peanuts", "topics/*")[0], "tabs" in laptop.read("topics/me.md")) == (own, fits)
+
+
+def test_an_append_goes_by_the_project_that_the_topic_has_now(laptop):
+    agent, fact = laptop.open().call, {"op": "write", "path": "topics/me.md", "project": "shop"}
+    agent("memory", **fact, content="- tabs")
+    laptop.write("topics/me.md", laptop.read("topics/me.md").replace("shop", "blog"))
+    with pytest.raises(MemsyncError, match="blog"):
+        agent("memory", **fact, content="- make")
 
 
 def test_the_same_words_dropped_for_two_projects_are_two_notes(fleet, family):
@@ -92,7 +130,7 @@ def test_a_drop_gives_its_project_to_a_new_topic_only(fleet, family):
     phone.run("resolve", "--send")
     laptop.sync()
     found = [labels(laptop, "", f"topics/{name}.md") for name in ("ci", "me", "db")]
-    assert found == [("shop", ("颜色",)), ("", ("颜色",)), ("blog", ("sql",))]
+    assert found == [("shop", ("颜色",)), ("", ()), ("blog", ("sql",))]
 
 
 def test_a_drop_sent_again_brings_its_new_project_and_keywords(laptop):

@@ -70,7 +70,7 @@ def test_a_description_that_is_rewritten_with_the_fact_stays(laptop):
     assert laptop.live() == {ANN: text, "MEMORY.md": f"{LINK}\n"}
 
 
-def test_a_held_accident_costs_no_description_and_a_deletion_does(laptop):
+def test_a_held_accident_costs_no_description(laptop):
     files = {ANN: as_released(), "MEMORY.md": f"{LINK} — {OSLO}\n"}
     for path, text in files.items():
         laptop.write(path, text)
@@ -79,8 +79,41 @@ def test_a_held_accident_costs_no_description_and_a_deletion_does(laptop):
     laptop.sync()
     laptop.run("resolve", "--restore")
     assert laptop.live() == files
-    laptop.run("tool", "memory", '{"op": "delete", "path": "topics/ann.md"}')
-    assert laptop.live() == {"MEMORY.md": f"{LINK}\n"}
+
+
+def test_a_topic_that_is_moved_costs_no_description_and_is_followed(laptop):
+    laptop.write(ANN, as_released())
+    laptop.write("MEMORY.md", core := f"{LINK} — {OSLO}\n")
+    laptop.sync()
+    laptop.move(ANN, moved := "topics/ann-berg.md")
+    laptop.sync()
+    assert laptop.live() == {moved: as_released(), "MEMORY.md": core}
+    laptop.write(moved, as_released("works in Berlin"))
+    laptop.sync()
+    assert "Oslo" not in laptop.read(moved)
+
+
+@pytest.mark.parametrize("by_hand", [True, False])
+@pytest.mark.parametrize("heading", ["# {}", "{}\n==="])
+def test_a_description_that_repeats_a_heading_stays(laptop, heading, by_hand):
+    top = "---\ndescription: Health and doctors\n---\n"
+    before, after = (heading.format(text) + "\n- Dr. Wu\n" for text in ("Health and doctors", "Health"))
+    laptop.write(ANN, top + before)
+    laptop.sync()
+    if by_hand:
+        laptop.write(ANN, top + after)
+    else:
+        laptop.call("memory", op="write", path=ANN, content=after, append=False)
+    laptop.sync()
+    assert "description: Health and doctors" in laptop.read(ANN)
+
+
+def test_status_tells_of_a_description_that_a_cycle_removed(laptop):
+    laptop.write(ANN, as_released())
+    laptop.sync()
+    correct_by_hand(laptop)
+    laptop.sync()
+    assert f"The description of {ANN} repeated" in laptop.run("status").stdout
 
 
 def test_a_daemon_follows_an_edit_by_hand(fleet, laptop):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from dsh_memsync.formats import header
+from dsh_memsync.formats.dates import format_date, local_now
 from tests.fleet import note
 
 
@@ -160,3 +161,21 @@ def test_a_childs_lines_keep_their_place_when_they_become_drops(fleet, family):
     assert laptop.read("topics/people.md") == edited
     assert only_note(laptop, "Edit to notes/people.md").body == "\n## Bob\n- paid\n"
     assert only_note(laptop, "Edit to topics/log.md").body == "\n- pill\n"
+
+
+def test_a_note_is_dated_by_the_name_of_its_drop_but_never_ahead(laptop):
+    for year in (2020, 2999):
+        laptop.write(f"inbox/phone-{year}0615-120000-a.md", f"sent in {year}\n")
+    laptop.sync()
+    past, ahead = (only_note(laptop, f"sent in {year}") for year in (2020, 2999))
+    assert (past.value("created")[:7], ahead.value("created")) == ("2020-06", ahead.value("updated"))
+
+
+def test_a_drop_from_another_time_zone_keeps_its_time_and_is_filed_once(family):
+    laptop, phone = family
+    before = format_date(local_now())
+    for zone in ("WEST11", "EAST-13"):
+        phone.run("drop", "took pill", env={"TZ": zone})
+    after = format_date(local_now())
+    laptop.sync()
+    assert before <= only_note(laptop, "took pill").value("created") <= after

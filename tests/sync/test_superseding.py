@@ -127,3 +127,48 @@ def test_undoing_another_drop_of_the_same_filing_leaves_the_archived_note_whole(
     laptop.sync()
     laptop.run("undo", "--since", "1h", "--device", "tablet")
     assert_superseded(laptop)
+
+
+@pytest.mark.parametrize(
+    "drop", [{"content": "works in Berlin", "supersedes": "ann"}, {"content": BERLIN.format("ann")}]
+)
+def test_a_note_that_changed_after_the_drop_was_made_stays(household, drop):
+    laptop, phone = household
+    phone.call("memory_inbox", title="Ann", **drop)
+    phone.sync()
+    laptop.append(OLD, line := "allergic to penicillin\n")
+    laptop.sync()
+    [new] = laptop.notes_with("Berlin")
+    assert (laptop.read(OLD), laptop.read(ARCHIVED)) == (OSLO + line, None)
+    assert "[ann] has changed since" in laptop.run("status").stdout
+    assert "supersedes_text" not in laptop.read(new)
+
+
+def test_a_note_that_gained_a_line_after_the_drops_writer_read_it_stays(laptop):
+    laptop.write(OLD, OSLO)
+    agent = laptop.open().call
+    agent("memory_read", id="ann")
+    laptop.append(OLD, line := "allergic to penicillin\n")
+    agent("memory_inbox", title="Ann", content="works in Berlin", supersedes="ann")
+    laptop.sync()
+    assert laptop.read(OLD) == OSLO + line
+
+
+def test_a_late_drop_does_not_override_a_newer_correction(household):
+    laptop, phone = household
+    phone.call("memory_inbox", title="Ann", content="works in Berlin", supersedes="ann")
+    paris = laptop.save("Ann now", "works in Paris", supersedes="ann")
+    phone.sync()
+    laptop.sync()
+    [berlin] = laptop.notes_with("Berlin")
+    made = [header.parse(laptop.read(path)).value("created") for path in (berlin, f"notes/{paris}.md")]
+    assert (header.parse(laptop.read(ARCHIVED)).value("superseded_by"), made) == (paris, sorted(made))
+    assert f"[{paris}] and [{id_of(berlin)}] both supersede [ann]" in laptop.run("status").stdout
+
+
+def test_a_tool_keeps_a_notes_first_successor_and_names_it(laptop):
+    laptop.write(OLD, OSLO)
+    berlin = laptop.save("Moved", "works in Berlin", supersedes="ann")
+    said = laptop.call("memory_write", title="Now", content="works in Paris", supersedes="ann")
+    assert header.parse(laptop.read(ARCHIVED)).value("superseded_by") == berlin
+    assert f"[{berlin}] and [" in said

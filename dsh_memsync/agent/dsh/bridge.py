@@ -15,7 +15,7 @@ from typing import Any
 from dsh_memsync.agent import conversation
 from dsh_memsync.agent.dsh.connect import refresh_shim
 from dsh_memsync.agent.dsh.plugins import find_plugins
-from dsh_memsync.agent.host import Host
+from dsh_memsync.agent.host import INDEX_SECONDS, Host
 from dsh_memsync.agent.tools import offered
 from dsh_memsync.config import Config, Source
 from dsh_memsync.curation import model
@@ -169,7 +169,7 @@ class _Bridge:
         access, name = self._access(request), request["conversation"]
         found = conversation.load(access.folder, name)
         if found is None:
-            found = conversation.begin(access, lists_project=self._host.can_list(access.project))
+            found = conversation.begin(access, INDEX_SECONDS)
             conversation.save(access.folder, name, found)
         return found
 
