@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from dsh_memsync.errors import NotFoundError, UsageError
@@ -257,7 +257,13 @@ def _leave(
     project: str | None = None,
     keywords: Sequence[str] = (),
 ) -> _Left:
-    old = _find(access, supersedes, _NOTES) if supersedes.strip() else None
+    old = _find(access, supersedes, (*_NOTES, Kind.DROP)) if supersedes.strip() else None
+    if old and old.kind is Kind.DROP:
+        left = _leave(
+            access, text, title, tags, "", old.project or None if project is None else project, keywords
+        )
+        said = f"[{old.id}] is not filed yet, so both become notes. Supersede that one once it is."
+        return replace(left, said=[said, *left.said])
     if old and old.path in access.local_text():
         raise UsageError(
             f"[{_link_to(old)}] {STAYS}, and a drop that names it would sync, so nothing was saved."

@@ -172,3 +172,12 @@ def test_a_tool_keeps_a_notes_first_successor_and_names_it(laptop):
     said = laptop.call("memory_write", title="Now", content="works in Paris", supersedes="ann")
     assert header.parse(laptop.read(ARCHIVED)).value("superseded_by") == berlin
     assert f"[{berlin}] and [" in said
+
+
+def test_a_childs_correction_of_its_own_unfiled_drop_is_saved(family):
+    _, phone = family
+    phone.call("memory_inbox", title="Parking", content="Spot B12")
+    assert "not filed yet" in phone.call(
+        "memory_inbox", title="Moved", content="Spot C7", supersedes="Parking"
+    )
+    assert len(phone.search("spot")) == 2
