@@ -259,9 +259,7 @@ def _leave(
 ) -> _Left:
     old = _find(access, supersedes, (*_NOTES, Kind.DROP)) if supersedes.strip() else None
     if old and old.kind is Kind.DROP:
-        left = _leave(
-            access, text, title, tags, "", old.project or None if project is None else project, keywords
-        )
+        left = _leave(access, text, title, tags, "", project, keywords)
         said = f"[{old.id}] is not filed yet, so both become notes. Supersede that one once it is."
         return replace(left, said=[said, *left.said])
     if old and old.path in access.local_text():
