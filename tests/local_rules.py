@@ -361,6 +361,8 @@ class LocalRules:
         else:
             self.say(device, f"is set to {unsent}")
             device.configure(**{"readOnly": True} if unsent == "readOnly" else {"remote": None})
+            if unsent == "readOnly":
+                self.may_send_drops(device)
         file.commit = self.commit_alone(device, path, note(name, f"- {(mark := self.marked_text(file))}"))
         world.sync(device)
         if file.commit or by != "deleting":
@@ -551,6 +553,7 @@ class LocalRules:
         device.configure(readOnly=is_read_only)
         world.commit(device)
         if is_read_only:
+            self.may_send_drops(device)
             file = LocalFile(device, "readOnly", f"notes/{world.new_name('journal')}.md")
             self.write_local(file)
         self.say(device, f"has its configuration {how}")

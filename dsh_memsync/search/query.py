@@ -20,7 +20,7 @@ from dsh_memsync.search.tables import Tables
 _MOST_CHARACTERS = 5000
 _OFTEN = 10
 _MOST_READ, _MOST_WORDS, _MOST_TRANSLATED = 400, 32, 16
-_MOST_TRANSLATIONS, _MOST_CHARACTERS_MEANT, _MOST_SYNONYMS = 20, 2, 6
+_MOST_TRANSLATIONS, _FEWER_TRANSLATIONS, _MOST_CHARACTERS_MEANT, _MOST_SYNONYMS = 40, 10, 2, 6
 _SHORTEST_PREFIX, _SHORTEST_TYPO, _LONGEST_TYPO, _MOST_TYPOS = 4, 4, 20, 3
 # How much a form counts, beside the word itself.
 _TRANSLATED, _LOOSELY_TRANSLATED, _NEAR, _SAME, _PART = 0.9, 0.6, 0.9, 0.75, 0.55
@@ -63,7 +63,7 @@ class _Draft:
     is_fragment: bool = False
     translations: int = 0
     is_often_held: bool = False
-    """If so, it needs no synonyms."""
+    """If so, it needs no synonyms and only its likeliest translations, which saves time in a large memory."""
     own: dict[str, float] = field(default_factory=dict)
     others: dict[str, float] = field(default_factory=dict)
     """Translations and synonyms. Those of one language count as one term."""
@@ -249,7 +249,8 @@ def _stand_ins(draft: _Draft, entry: Chinese | None, chinese: Sequence[str]) -> 
         synonyms = [] if draft.is_often_held else [word for word in chinese if len(word) > 1]
         yield from ((word, SYNONYM) for word in synonyms[:_MOST_SYNONYMS])
     else:
-        yield from ((word, _TRANSLATED) for word in chinese[:_MOST_TRANSLATIONS] if len(word) > 1)
+        most = _FEWER_TRANSLATIONS if draft.is_often_held else _MOST_TRANSLATIONS
+        yield from ((word, _TRANSLATED) for word in chinese[:most] if len(word) > 1)
         yield from (
             (word, _LOOSELY_TRANSLATED) for word in chinese[:_MOST_CHARACTERS_MEANT] if len(word) == 1
         )

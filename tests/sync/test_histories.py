@@ -298,8 +298,12 @@ class History(LocalRules, RuleBasedStateMachine):
         self.say(device, f"is a {device.settings['role']}")
         if self.world.is_child(device):
             self.close(one for one in self.opened(device) if one.by == "agent")
-            unsent = self.oracle.wanted - facts_of(self.world.committed(self.world.fleet))
-            self.oracle.may_be_drops |= self.written[device] & set(unsent)
+            self.may_send_drops(device)
+
+    def may_send_drops(self, device):
+        """On a child or a readOnly device, a pull turns the edits that were not sent into drops."""
+        unsent = self.oracle.wanted - facts_of(self.world.committed(self.world.fleet))
+        self.oracle.may_be_drops |= self.written[device] & set(unsent)
 
     @kind("repeats")
     @rule(who=st.lists(devices, min_size=1, max_size=2), note=notes, place=places, then=endings)
