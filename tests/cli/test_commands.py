@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 import subprocess
 import sys
 from unittest import mock
@@ -140,9 +141,8 @@ def test_a_drop_from_standard_input_is_saved_even_offline(fleet, family):
     fleet.go_offline()
     done = phone.run("drop", "--title", "a\ntopic: forged", "-", stdin="\ufeff第一\r\nsecond\r\n".encode())
     assert "not synced" in done.stderr
-    assert list(phone.files("inbox/*").values()) == [
-        '---\ntitle: "a topic: forged"\ntags:\n---\n\n第一\nsecond\n'
-    ]
+    [text] = phone.files("inbox/*").values()
+    assert re.fullmatch('---\ntitle: "a topic: forged"\ntags:\ncreated: .+Z\n---\n\n第一\nsecond\n', text)
     assert "at most 1 MB" in phone.run("drop", stdin=b"x" * 1_000_001, code=2).stderr
 
 

@@ -56,6 +56,8 @@ def test_an_unmounted_drive_is_no_empty_memory(fleet, pair):
     stick, kept = fleet.device("stick", sync=False), fleet.root / "kept"
     kept.mkdir()
     with drive_for(stick) as drive:
+        # A drive is a file system of its own, which is how its mount point is told from a folder.
+        subprocess.run([*stick.prefix, "mount", "-t", "tmpfs", "tmpfs", kept], check=True)
         drive.run("mount", "--bind", kept)
         daemon = stick.start()
         drive.run("umount", "--lazy")
