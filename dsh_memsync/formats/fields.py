@@ -279,6 +279,8 @@ def by_key(fields: Sequence[Field]) -> dict[tuple[str, int], Field]:
 
 def split_items(text: str, *, are_tags: bool = True) -> tuple[str, ...]:
     """The items of a list that is typed as text. Tags may also be typed as `#a #b`."""
+    if text.isalnum():
+        return (text,)
     items = []
     for part in map(str.strip, _LIST_ITEM.findall(text)):
         if part.startswith(("'", '"')):

@@ -3,6 +3,7 @@
 Parsing keeps every character, and an edit changes only the value of its own key.
 """
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +75,13 @@ class Document:
         return top + (newline_of(top) if is_open else "") + self.body
 
     def field(self, key: str) -> Field | None:
+        if (found := self._by_key.get(key)) or "." not in key or key.partition(".")[0] not in self._by_key:
+            return found
         return _find(self.entries, key)
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, Field]:
+        return {field.key: field for field in self.entries}
 
     def value(self, key: str) -> str:
         field = self.field(key)

@@ -156,7 +156,7 @@ def is_for(project: str, own: str) -> bool:
 
 def _listed(note: header.Document, keys: Sequence[str]) -> tuple[str, ...]:
     items = [item for key in keys for item in note.items(key)]
-    if found := _property(note, "|".join(keys[:2])):
+    if "::" in note.body and (found := _property(note, "|".join(keys[:2]))):
         items += split_items(re.sub(r"#?\[\[([^\[\]]*)\]\]", r"\1,", found[0]), are_tags=keys is _TAG_KEYS)
     return tuple(dict.fromkeys(items))
 
@@ -170,12 +170,17 @@ def _property(note: header.Document, key: str) -> re.Match[str] | None:
 
 def dates_of(note: header.Document) -> tuple[str, str]:
     """When it was made and last changed, each "" if it does not say. `date` stands in for the first."""
-    fields = [field for _, field in dated_fields(note)]
-    created, dated, updated = (
-        max((normal_date(field.value) for field in fields if keys.fullmatch(field.key)), default="")
-        for keys in (_CREATION, _DATE, STAMP_KEY)
-    )
-    return created or dated, updated
+    latest = {"created": "", "date": "", "updated": ""}
+    for _, field in dated_fields(note):
+        if meaning := _date_in_key(field.key):
+            latest[meaning] = max(latest[meaning], normal_date(field.value))
+    return latest["created"] or latest["date"], latest["updated"]
+
+
+@functools.lru_cache(256)
+def _date_in_key(key: str) -> str:
+    meanings = {"created": _CREATION, "date": _DATE, "updated": STAMP_KEY}
+    return next((meaning for meaning, keys in meanings.items() if keys.fullmatch(key)), "")
 
 
 def header_values(note: header.Document, *, without: Iterable[str] = ()) -> list[str]:

@@ -27,6 +27,8 @@ _OTHER_IDS = (NOTES, TOPICS, INBOX, "notebook/")
 # No tool writes more. A log that is saved among the notes must not hold every search up.
 _MOST_CHARACTERS = notes.MAX_TEXT_BYTES
 _MOST_BYTES_AHEAD = 2_000_000
+BEFORE_VALUES = " | "
+"""Parts the terms of a body from those of its header's values. The index takes it for a space."""
 STAGED = "staged"
 """In place of a version, for a file that was read before it came to its path."""
 
@@ -105,11 +107,11 @@ def _note(config: Config, path: str, kind: Kind, text: str, size: int, modified:
         size,
         notes.project_of(document),
     )
-    body = "\n".join([body_of(document), *notes.header_values(document)])
+    body, values = body_of(document), "\n".join(notes.header_values(document))
     successor = document.value("superseded_by") if kind is Kind.ARCHIVED else ""
     replaces = document.value("supersedes") if kind is Kind.DROP else ""
     links = Links(notes.aliases_of(document), successor, replaces)
-    return Found(entry, body, links, is_dated=bool(created or updated))
+    return Found(entry, body, values, links, is_dated=bool(created or updated))
 
 
 def line_ids(lines: Mapping[int, notebook.Line], *, in_full: bool = False) -> dict[int, str]:
@@ -151,13 +153,16 @@ _NO_LINKS = Links()
 
 
 class Found:
-    def __init__(self, entry: Entry, body: str, links: Links = _NO_LINKS, *, is_dated: bool = True) -> None:
+    def __init__(
+        self, entry: Entry, body: str, values: str = "", links: Links = _NO_LINKS, *, is_dated: bool = True
+    ) -> None:
         self.entry = entry
-        self.body = body
+        self.body = f"{body}\n{values}" if values else body
+        self._parts = (body, values) if values else (body,)
         self.links = links
         self.is_dated = is_dated
         told = [*vars(entry).values(), *vars(links).values()]
-        self.digest = hashlib.sha256(f"{told}{body}".encode()).digest()
+        self.digest = hashlib.sha256(f"{told}{len(body)}{self.body}".encode()).digest()
 
     @functools.cached_property
     def texts(self) -> tuple[str, ...]:
@@ -178,7 +183,11 @@ class Found:
                 " ".join(folders[entry.path.startswith(_OTHER_IDS) + (entry.kind is Kind.ARCHIVED) :])
                 + f" {entry.project}"
             )
-        return " ".join(names), " ".join(tags), " ".join(terms(self.body))
+        return (
+            " ".join(names),
+            " ".join(tags),
+            BEFORE_VALUES.join(" ".join(terms(part)) for part in self._parts),
+        )
 
     @property
     def text_key(self) -> int:

@@ -122,6 +122,8 @@ class Index:
         paths = {*_outdated(tables, searched, changed), *_newly_committed(tables, searched)}
         self._unread = self._refresh(tables, searched, sorted(paths))
         _date_from_history(tables, searched)
+        if self._following and changed is None:  # only a process that stays gains the time back
+            tables.merge_if_grown()
         self._mark = changes.mark
         with tables.transaction(writes=False):
             return question(tables)

@@ -44,7 +44,7 @@ _PARTICLES = CHINESE_CHARACTERS | frozenset(
     "不没要能会该给让对从到向着过得地个些一几啥还又再才很太更最而但为以于之其所上下里中来去说做用"
 )
 _HUMP = re.compile("(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_HAS_HUMP = re.compile("[a-z0-9A-Z][A-Z][a-z]|[a-z][A-Z]")
+_HAS_HUMP = re.compile("[A-Z](?:(?<=[a-z].)|(?<=[0-9A-Z].)[a-z])")
 _NAME = re.compile("[A-Za-z0-9]+")
 SENTENCE_END = re.compile(r"[。！？；!?;\r\n]|\.\s")
 _LONGEST_WORD = 64

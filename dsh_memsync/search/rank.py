@@ -22,11 +22,9 @@ from dsh_memsync.spelling import fold_for_search, unaccented
 
 # The index picks candidates by the rarest words, up to this many matches. All words then rank those.
 _ENOUGH_MATCHES = 400
-_CANDIDATES, _TRANSLATED_CANDIDATES = 16, 10
+_CANDIDATES, _TRANSLATED_CANDIDATES = 14, 10
 _PASSAGE_SHARE = 0.5
 _MEANING, _LEAST_LIFT, _CLEAR_LIFT = 2.0, 0.08, 0.25
-# The first hits that score this share of the best have their later notes looked for.
-_LEADING, _MOST_LEADING = 0.85, 2
 _OWN_PROJECT, _SUPERSEDED = 1.3, 0.9
 _IN_PERIOD, _PERIOD_ALONE = 1.5, 1.0
 _AS_A_PROJECT = (
@@ -207,8 +205,7 @@ def best_entries(
     question = Question(tables, asker, query)
     ours = replace(only, projects=tuple(question.projects)) if asker.project and tables.projects() else only
     ranked = question.ranked(limit, ours)[:limit]
-    leading = sum(one.score >= _LEADING * ranked[0].score for one in ranked[:_MOST_LEADING])
-    entries = with_later_first(tables, {one.number: one.entry for one in ranked}, leading, ours)
+    entries = with_later_first(tables, {one.number: one.entry for one in ranked}, 1, ours)
     # A hit with no word of the query, and little of its meaning, comes even after another project's.
     vague = [
         one.entry for one in ranked if not (one.match.score or one.is_in_period or one.lift >= _CLEAR_LIFT)

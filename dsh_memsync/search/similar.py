@@ -4,9 +4,8 @@ import heapq
 import itertools
 import zlib
 from collections import Counter
-from collections.abc import Callable
 
-from dsh_memsync.search.entries import Entry
+from dsh_memsync.search.entries import BEFORE_VALUES, Entry
 from dsh_memsync.search.language import STOP_TERMS, terms
 from dsh_memsync.search.searched import Kind
 from dsh_memsync.search.tables import Filter, Tables
@@ -52,19 +51,12 @@ def _candidates(tables: Tables, ours: set[str], size: int) -> list[int]:
     return heapq.nlargest(_CANDIDATES, sizes, key=lambda number: held[number] / (size + sizes[number]))
 
 
-def similar_notes(
-    tables: Tables, title: str, body: str, read_body: Callable[[Entry], str]
-) -> list[tuple[Entry, float]]:
-    """Each with the share of all their terms that both hold, the closest first.
-
-    The index has a note's keywords among its body's terms, so one that holds enough of ours is read.
-    """
+def similar_notes(tables: Tables, title: str, body: str) -> list[tuple[Entry, float]]:
+    """Each with the share of their titles' and texts' terms that both hold, the closest first."""
     ours = {*terms(title), *terms(body)}
     shares = {}
-    for number in _candidates(tables, ours, len(body.encode())):
-        their_title, _, their_body = tables.terms_of(number)
-        is_near = len(ours & {*their_title, *their_body}) >= _LEAST_JACCARD * len(ours)
-        if is_near and (entry := tables.entry(number)).kind is Kind.NOTE:
-            theirs = {*terms(entry.title), *terms(read_body(entry))}
-            shares[entry] = len(ours & theirs) / len(ours | theirs)
+    for _, entry, fields, _ in tables.with_terms(_candidates(tables, ours, len(body.encode()))):
+        theirs = {*terms(entry.title), *fields[2].partition(BEFORE_VALUES)[0].split()}
+        both = len(ours & theirs)
+        shares[entry] = both / (len(ours) + len(theirs) - both or 1) if entry.kind is Kind.NOTE else 0
     return sorted((pair for pair in shares.items() if pair[1] >= _LEAST_JACCARD), key=lambda pair: -pair[1])

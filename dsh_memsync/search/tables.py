@@ -17,13 +17,14 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.spelling import fold, fold_for_search
 
 # Raise the number when the tables, the terms or the reading of a file change.
-FILE_NAME = "search-5.sqlite"
+FILE_NAME = "search-6.sqlite"
 # A file's `history`: git is yet to be asked for its date; or a commit of it would date it or bring it in.
 _TO_ASK, _FOLLOWED = 1, 2
 
 _TABLES = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
+    PRAGMA cache_size = -8000;
     PRAGMA temp_store = MEMORY;
     PRAGMA journal_size_limit = 4000000;
     CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, version TEXT, history INTEGER) WITHOUT ROWID;
@@ -39,6 +40,7 @@ _TABLES = f"""
     CREATE INDEX IF NOT EXISTS languages ON entries (is_chinese, length);
     CREATE INDEX IF NOT EXISTS paths ON entries (path);
     CREATE INDEX IF NOT EXISTS ids ON entries (folded_id);
+    CREATE INDEX IF NOT EXISTS titles ON entries (folded_title);
     CREATE INDEX IF NOT EXISTS ages ON entries (kind, created);
     CREATE INDEX IF NOT EXISTS projects ON entries (folded_project) WHERE folded_project != '';
     CREATE INDEX IF NOT EXISTS changes ON entries (updated);
@@ -147,7 +149,7 @@ class Tables:
         return {os.fsdecode(path) for (path,) in rows}
 
     def fact(self, name: str) -> str:
-        """What the index was last brought in step with: the `settings`, or the branch's `head`."""
+        """What the index was last brought in step with: the `settings`, the branch's `head`, or the like."""
         return str(self._one("SELECT ifnull((SELECT value FROM facts WHERE name = ?), '')", name))
 
     def set_fact(self, name: str, value: str) -> None:
@@ -238,6 +240,14 @@ class Tables:
         stored = _FOR_FEW_ROWS | dict(self._sql("SELECT k, v FROM texts_config"))
         for setting in settings.items() - stored.items():
             self._sql("INSERT INTO texts (texts, rank) VALUES (?, ?)", setting)
+
+    def merge_if_grown(self) -> None:
+        """A query looks each of its many forms up in each of FTS5's segments, so this makes them one."""
+        last, merged = self._one(_LAST_NUMBER), int(self.fact("merged") or 0)
+        if last - merged >= max(_MOST_ROWS_WAITING, merged / 4):
+            with self.transaction(writes=True):
+                self._sql("INSERT INTO texts (texts) VALUES ('optimize')")
+                self.set_fact("merged", str(last))
 
     def _one(self, query: str, *values: object) -> Any:
         return self._sql(query, values).fetchone()[0]
@@ -358,10 +368,6 @@ class Tables:
         query = f"SELECT number, size FROM entries WHERE number IN ({','.join(map(str, numbers))})"
         return dict(self._sql(query))
 
-    def terms_of(self, number: int) -> tuple[list[str], list[str], list[str]]:
-        row = self._sql("SELECT title, tags, body FROM texts WHERE rowid = ?", (number,)).fetchone()
-        return row[0].split(), row[1].split(), row[2].split()
-
     def newest_notes(self, limit: int, only: Filter = _ANY) -> tuple[list[Entry], int]:
         """Up to `limit` notes, and how many there are in all."""
         return self._page(replace(only, kind=Kind.NOTE), "", "created", limit, 0)
@@ -403,6 +409,10 @@ class Tables:
     def resembling(self, name: str) -> list[Entry]:
         """Those with `name` anywhere in their id, the newest first."""
         return self._entries("instr(folded_id, :name) ORDER BY created DESC", name=fold_for_search(name))
+
+    def titled(self, title: str) -> list[Entry]:
+        """The newest first."""
+        return self._entries("folded_title = :title ORDER BY created DESC", title=fold_for_search(title))
 
     def called(self, name: str) -> list[Entry]:
         """Those with that title or alias, the newest first."""

@@ -10,14 +10,13 @@ from dsh_memsync.formats.budget import visible
 from dsh_memsync.formats.encoding import decode
 from dsh_memsync.formats.lines import file_lines, one_line, shorten
 from dsh_memsync.formats.paths import TOPICS
-from dsh_memsync.search.entries import Entry, body_of
+from dsh_memsync.search.entries import Entry
 from dsh_memsync.search.language import EVERYDAY_TERMS, SENTENCE_END, words_and_pairs
 from dsh_memsync.search.searched import Kind, kind_by_name
 from dsh_memsync.search.similar import similar_notes
 from dsh_memsync.search.tables import Tables
 from dsh_memsync.service.access import Access
 from dsh_memsync.service.seen import Glimpse
-from dsh_memsync.spelling import fold_for_search
 from dsh_memsync.store.folder import Folder, texts_in
 from dsh_memsync.sync.local_text import LocalText
 
@@ -29,13 +28,9 @@ _MOST_SENTENCES = 200
 def notes_like(access: Access, title: str, note: header.Document) -> dict[Entry, str]:
     """The general notes, and those of its project, that have its title or most of its terms, and which."""
 
-    def read_body(entry: Entry) -> str:
-        return body_of(header.parse(_text_at(access.folder, entry.path)))
-
     def ask(tables: Tables) -> dict[Entry, str]:
-        called = (entry for entry in tables.called(title) if entry.kind is Kind.NOTE)
-        same = {e: "same title" for e in called if fold_for_search(e.title) == fold_for_search(title)}
-        similar = {e: f"{share:.0%}" for e, share in similar_notes(tables, title, note.body, read_body)}
+        same = {entry: "same title" for entry in tables.titled(title) if entry.kind is Kind.NOTE}
+        similar = {e: f"{share:.0%}" for e, share in similar_notes(tables, title, note.body)}
         return {e: similar[e] for e in similar if e in same} | same | similar
 
     if access.config.dedupe_hint:

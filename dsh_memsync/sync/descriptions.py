@@ -9,6 +9,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from dsh_memsync.errors import MemsyncError, explain
 from dsh_memsync.formats import topics
@@ -27,11 +28,13 @@ TOOL = "descriptions"
 
 @dataclass(frozen=True)
 class _Looked:
-    mark: str | None = None
-    """Of the change feed."""
     versions: Mapping[str, str] = field(default_factory=dict)
     copies: Mapping[str, list[str]] = field(default_factory=dict)
     """For each topic that has any, its `copied_descriptions`."""
+
+
+_marks: dict[Path, str | None] = {}
+"""Of the change feed, by folder. In the record they would cost an idle daemon a write at each rescan."""
 
 
 def drop_outdated_descriptions(folder: Folder, clone: Clone | None, held: Collection[str]) -> bool:
@@ -40,7 +43,7 @@ def drop_outdated_descriptions(folder: Folder, clone: Clone | None, held: Collec
         return False
     record = Record.DESCRIPTIONS.at(folder.state)
     last = record.read(_Looked) or _Looked()
-    changes = changes_since(folder, last.mark, waits=False)
+    changes = changes_since(folder, _marks.get(folder.root) if record.exists() else None, waits=False)
     if changes.paths is not None and not any(path.startswith(TOPICS) for path in changes.paths):
         return False
     # A held change may yet be taken back, so its topic waits.
@@ -61,8 +64,9 @@ def drop_outdated_descriptions(folder: Folder, clone: Clone | None, held: Collec
             wrote |= bool(outdated) and _drop(folder, path, outdated)
             copies[path] = sorted(topics.copied_descriptions(text).union(known.get(path, ())) - outdated)
     copies = {path: digests for path, digests in copies.items() if digests}
-    if (looked := _Looked(None if waiting else changes.mark, versions | waiting, copies)) != last:
+    if (looked := _Looked(versions | waiting, copies)) != last:
         record.write(vars(looked))
+    _marks[folder.root] = None if waiting else changes.mark
     return wrote
 
 

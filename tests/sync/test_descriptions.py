@@ -1,5 +1,7 @@
 """A topic's description does not outlast the fact that it repeats."""
 
+import os
+
 import pytest
 
 from tests.fleet import wait_for
@@ -122,3 +124,15 @@ def test_a_daemon_follows_an_edit_by_hand(fleet, laptop):
     laptop.start()
     correct_by_hand(laptop)
     wait_for(lambda: "Berlin" in (text := fleet.pushed(ANN)) and "Oslo" not in text)
+
+
+def test_a_look_at_unchanged_topics_writes_nothing(pair):
+    laptop, _ = pair
+    laptop.write("topics/ann.md", "- tea\n")
+    os.utime(laptop.dir / "topics/ann.md", (1e9, 1e9))
+    laptop.search("tea")  # from here on this process follows the folder
+    laptop.sync()
+    before = (laptop.dir / ".memsync/descriptions.json").stat().st_mtime_ns
+    laptop.write("notes/new/a.md", "a new folder makes every reader look at all files\n")
+    laptop.sync()
+    assert (laptop.dir / ".memsync/descriptions.json").stat().st_mtime_ns == before
