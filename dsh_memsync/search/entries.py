@@ -1,11 +1,12 @@
 """What a file adds to the search index, and the id by which the tools name it."""
 
+import contextlib
 import functools
 import hashlib
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -20,7 +21,7 @@ from dsh_memsync.formats.paths import INBOX, NOTEBOOK, NOTES, TOPICS, is_text_na
 from dsh_memsync.search.language import terms
 from dsh_memsync.search.searched import Kind, Searched, kind_by_name
 from dsh_memsync.store import inbox
-from dsh_memsync.store.folder import is_settled, version_in
+from dsh_memsync.store.folder import Folder, is_settled, settled_version, version_in
 
 # A subfolder of notes/ with one of these names keeps `notes/` in its ids.
 _OTHER_IDS = (NOTES, TOPICS, INBOX, "notebook/")
@@ -30,7 +31,7 @@ _MOST_BYTES_AHEAD = 2_000_000
 BEFORE_VALUES = " | "
 """Parts the terms of a body from those of its header's values. The index takes it for a space."""
 STAGED = "staged"
-"""In place of a version, for a file that was read before it came to its path."""
+"""Starts the version of a file that was read before it came to its path. A digest of its bytes follows."""
 
 
 @dataclass(frozen=True)
@@ -229,29 +230,36 @@ def read_file(searched: Searched, path: str) -> Reading:
 
 
 def read_staged(config: Config, path: str, place: str) -> Reading:
-    """What the note or topic `path` will hold once the file at `place` is moved there. Read it again then."""
+    """What the note or topic `path` will hold once the file at `place` is moved there."""
     try:
         with open(place, "rb", buffering=0) as file:
             data, modified = file.readall(), os.fstat(file.fileno()).st_mtime
     except OSError:
         return Reading(None)
-    return Reading(
-        STAGED, _found_in(config, path, kind, data, modified) if (kind := kind_by_name(path)) else ()
-    )
+    kind = kind_by_name(path)
+    return Reading(_staged_version(data), _found_in(config, path, kind, data, modified) if kind else ())
 
 
-def read_ahead(
-    read: Callable[[str], Reading], paths: Iterable[str], stored: Container[str] = ()
-) -> dict[str, Reading]:
-    """Reads as many of the files as fit in a little memory, and works out their terms.
+def _staged_version(data: bytes) -> str:
+    return f"{STAGED} {hashlib.sha256(data).hexdigest()[:32]}"
 
-    Those `stored` are likely to be as the index has them, and then need no terms.
-    """
+
+def version_if_as_staged(folder: Folder, path: str, stored: str | None) -> str | None:
+    """The file's version if it has arrived with the bytes that were read, which then need no parsing."""
+    with contextlib.suppress(OSError):
+        version = settled_version(os.lstat(f"{folder.root}/{path}"))
+        if (data := folder.read_bytes(path)) is not None and _staged_version(data) == stored:
+            return version
+    return None
+
+
+def read_ahead(read: Callable[[str], Reading], paths: Iterable[str]) -> dict[str, Reading]:
+    """Reads as many of the files as fit in a little memory, and works out their terms."""
     ready, room = {}, _MOST_BYTES_AHEAD
     for path in paths:
         ready[path] = reading = read(path)
         for one in reading.found:
-            room -= one.entry.size if path in stored else sum(map(len, one.texts))
+            room -= sum(map(len, one.texts))
         if room < 0:
             break
     return ready

@@ -11,7 +11,14 @@ from typing import TypeVar
 
 from dsh_memsync.errors import MemsyncError
 from dsh_memsync.failures import SearchIndexWriteError
-from dsh_memsync.search.entries import Reading, read_ahead, read_file, read_now, read_staged
+from dsh_memsync.search.entries import (
+    Reading,
+    read_ahead,
+    read_file,
+    read_now,
+    read_staged,
+    version_if_as_staged,
+)
 from dsh_memsync.search.searched import Searched, is_rule, is_watched, kind_by_name
 from dsh_memsync.search.tables import FILE_NAME, Tables
 from dsh_memsync.store.changes import changes_since, follow
@@ -164,13 +171,20 @@ class Index:
                 # Files are checked inside the transaction, or a slower process could store old text last.
                 with tables.transaction(writes=True):
                     for path in paths[start : start + _BATCH]:
+                        if path in staged and self._confirms(tables, path):
+                            continue
                         tables.store(path, reading := read_now(searched, path, ready.get(path)))
                         if reading.version is None and self._folder.exists(path):
                             unread.add(path)
                     # SQLite does most of its work as the transaction ends, and lets Python run meanwhile.
-                    if following := paths[start + _BATCH : start + 2 * _BATCH]:
-                        ahead = reader.submit(read_ahead, read, following, staged)
+                    following = [p for p in paths[start + _BATCH : start + 2 * _BATCH] if p not in staged]
+                    ahead = reader.submit(read_ahead, read, following) if following else None
         return unread
+
+    def _confirms(self, tables: Tables, path: str) -> bool:
+        if (version := version_if_as_staged(self._folder, path, tables.version(path))) is not None:
+            tables.confirm(path, version)
+        return version is not None
 
 
 def _outdated(tables: Tables, searched: Searched, changed: Set[str] | None) -> Collection[str]:

@@ -17,7 +17,7 @@ from dsh_memsync.search.searched import Kind
 from dsh_memsync.spelling import fold, fold_for_search
 
 # Raise the number when the tables, the terms or the reading of a file change.
-FILE_NAME = "search-6.sqlite"
+FILE_NAME = "search-7.sqlite"
 # A file's `history`: git is yet to be asked for its date; or a commit of it would date it or bring it in.
 _TO_ASK, _FOLLOWED = 1, 2
 
@@ -30,7 +30,7 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, version TEXT, history INTEGER) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS unsettled ON files (history) WHERE history > 0;
     CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
-    CREATE INDEX IF NOT EXISTS staged ON files (path) WHERE version = '{STAGED}';
+    CREATE INDEX IF NOT EXISTS staged ON files (path) WHERE version GLOB '{STAGED}*';
     CREATE TABLE IF NOT EXISTS entries (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT, kind TEXT, path BLOB, title TEXT, tags TEXT, created TEXT, updated TEXT, size INTEGER,
@@ -145,7 +145,7 @@ class Tables:
 
     def staged(self) -> set[str]:
         """The files that were read before they came to their paths, and not since."""
-        rows = self._sql(f"SELECT path FROM files INDEXED BY staged WHERE version = '{STAGED}'")
+        rows = self._sql(f"SELECT path FROM files INDEXED BY staged WHERE version GLOB '{STAGED}*'")
         return {os.fsdecode(path) for (path,) in rows}
 
     def fact(self, name: str) -> str:
@@ -186,6 +186,10 @@ class Tables:
     def version(self, path: str) -> str | None:
         row = self._sql("SELECT version FROM files WHERE path = ?", (os.fsencode(path),)).fetchone()
         return row[0] if row else None
+
+    def confirm(self, path: str, version: str) -> None:
+        """For a staged file that has arrived as it was read."""
+        self._sql("UPDATE files SET version = ? WHERE path = ?", (version, os.fsencode(path)))
 
     def store(self, path: str, reading: Reading) -> None:
         """Replaces a file's entries. At most once for a path in a transaction."""
